@@ -1,0 +1,3 @@
+from memadapters.cli import main
+
+main()

@@ -1,0 +1,3 @@
+from memadapters.backends.json_store.backend import JsonBackend
+
+__all__ = ["JsonBackend"]

@@ -1,0 +1,5 @@
+from memadapters.gates.baselines import NoGate
+
+
+class RouterGate(NoGate):
+    pass

@@ -1,0 +1,25 @@
+"""Everything that a plugin imports. These names are as stable as those in `memadapters` itself."""
+
+from memadapters.backends.base import Backend, BackendSetup, Capabilities, Filter, Row
+from memadapters.config import Options
+from memadapters.embedders.base import Embedder, EmbedderSetup, Vectors
+from memadapters.gates.base import Candidate, Gate, GateRequest, GateSetup
+from memadapters.hooks import Register, hookimpl
+
+__all__ = [
+    "Backend",
+    "BackendSetup",
+    "Candidate",
+    "Capabilities",
+    "Embedder",
+    "EmbedderSetup",
+    "Filter",
+    "Gate",
+    "GateRequest",
+    "GateSetup",
+    "Options",
+    "Register",
+    "Row",
+    "Vectors",
+    "hookimpl",
+]

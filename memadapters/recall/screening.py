@@ -1,0 +1,80 @@
+"""Reads what someone else's retrieval found."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from memadapters.embedders.base import Embedder, Vectors
+from memadapters.errors import InputError
+from memadapters.gates.base import Candidate
+from memadapters.records import Memory
+from memadapters.scoring import cosines
+from memadapters.store import clock
+from memadapters.validation import check_batch, check_text, check_time
+
+_TEXT_FIELDS = ("text", "memory", "content", "page_content", "data")
+_TIME_FIELDS = ("stated_at", "updated_at", "created_at")
+_SCOPE_FIELDS = ("agent_id", "run_id")
+
+Dated = tuple[Memory, datetime | None]
+
+
+def read_items(items: Iterable[Any] | Mapping[str, Any]) -> list[Dated]:
+    if isinstance(items, Mapping) and "results" in items:
+        items = items["results"]
+    now = clock.time_of(clock.tick())
+    return [_read_item(item, at, now) for at, item in enumerate(check_batch(items, "memories"))]
+
+
+def as_candidates(
+    items: list[Dated], embedder: Embedder, query: Vectors, *, ordered: bool
+) -> list[Candidate]:
+    vectors = embedder.embed([memory.text for memory, _ in items])
+    ranks = {moment: rank for rank, moment in enumerate(sorted({moment for _, moment in items if moment}))}
+    return [
+        Candidate(memory, score, vector, at if ordered else ranks[moment] if moment else None)
+        for at, ((memory, moment), score, vector) in enumerate(
+            zip(items, cosines(vectors, query), vectors, strict=True)
+        )
+    ]
+
+
+def _read_item(item: Any, at: int, now: datetime) -> Dated:
+    if isinstance(inner := _field(item, "memory"), Memory):
+        item = inner
+    if isinstance(item, Memory):
+        return item, item.stated_at
+    what = f"memories[{at}]"
+    times = {
+        name: check_time(value, f"{what}.{name}") for name in _TIME_FIELDS if (value := _field(item, name))
+    }
+    moment = next(iter(times.values()), None)
+    metadata = _field(item, "metadata") or {}
+    if not isinstance(metadata, Mapping):
+        raise InputError(f"{what}.metadata must be a dict, not {type(metadata).__name__}.")
+    scope = {name: value for name in _SCOPE_FIELDS if (value := _field(item, name))}
+    given_id = next((value for name in ("id", "key") if (value := _field(item, name)) is not None), at)
+    memory = Memory(
+        id=str(given_id),
+        user_id=str(_field(item, "user_id") or ""),
+        text=check_text(_text_of(item, what), what),
+        metadata={**{str(key): value for key, value in metadata.items()}, **scope},
+        created_at=times.get("created_at", moment or now),
+        updated_at=times.get("updated_at", moment or now),
+        stated_at=moment or now,
+        pinned=_field(item, "pinned") is True,
+    )
+    return memory, moment
+
+
+def _text_of(item: Any, what: str) -> str:
+    # LangGraph's items keep their fields in `value`.
+    for holder in (item, _field(item, "value")):
+        for text in (holder, *(_field(holder, name) for name in _TEXT_FIELDS)):
+            if isinstance(text, str):
+                return text
+    raise InputError(f"{what} must be a string, or have text under one of: {', '.join(_TEXT_FIELDS)}.")
+
+
+def _field(item: Any, name: str) -> Any:
+    return item.get(name) if isinstance(item, Mapping) else getattr(item, name, None)

@@ -1,0 +1,47 @@
+"""The core's notes on a row. Each follows from the memory, so an export needn't carry them.
+
+A name holds its version: a row with only an older name lacks the attribute, and is handled as such.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from memadapters.records import Memory
+
+FINGERPRINT = "fingerprint_v1"
+"""A hash of the text and metadata, which finds a repeated memory."""
+
+STANDING = "standing_v1"
+"""Why a row is a candidate whatever its similarity. Absent until a gate has classified the row."""
+
+PINNED = "pinned"
+DECLARED_CONSTRAINT = "declared_constraint"
+PREDICTED_CONSTRAINT = "predicted_constraint"
+ORDINARY = "no"
+
+_DECLARED_STANDING = {
+    "constraint": DECLARED_CONSTRAINT,
+    **dict.fromkeys(("belief", "preference", "fact", "unclear"), ORDINARY),
+}
+
+
+def fingerprint(text: str, metadata: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps([text, metadata], sort_keys=True).encode()).hexdigest()[:32]
+
+
+def declared_standing(memory: Memory) -> str | None:
+    if memory.pinned:
+        return PINNED
+    kind = memory.metadata.get("kind")
+    return _DECLARED_STANDING.get(kind) if isinstance(kind, str) else None
+
+
+def attributes_of(memory: Memory, is_constraint: bool | None) -> dict[str, str]:
+    attributes = {FINGERPRINT: fingerprint(memory.text, memory.metadata)}
+    if standing := declared_standing(memory):
+        attributes[STANDING] = standing
+    elif is_constraint is not None:
+        attributes[STANDING] = PREDICTED_CONSTRAINT if is_constraint else ORDINARY
+    return attributes

@@ -1,0 +1,168 @@
+"""Turns checked input into rows, and writes them."""
+
+import threading
+import uuid
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from memadapters.backends.base import Filter, Row
+from memadapters.embedders.base import Vectors
+from memadapters.errors import NotFoundError
+from memadapters.gates.runner import GateRunner
+from memadapters.messages import Turn
+from memadapters.records import Memory
+from memadapters.store import clock
+from memadapters.store.attributes import FINGERPRINT, attributes_of, fingerprint
+from memadapters.store.guarded import GuardedBackend, chronological
+from memadapters.store.opening import claim
+from memadapters.validation import check_text
+
+ROWS_PER_WRITE = 1000
+_ID_NAMESPACE = uuid.UUID("6d656d61-6461-4074-a572-732d69642d31")
+
+
+class Writer:
+    def __init__(self, backend: GuardedBackend, gate: GateRunner) -> None:
+        self._backend = backend
+        self._gate = gate
+        self._lock = threading.RLock()
+        self._claimed = False
+
+    def add(
+        self,
+        user_id: str,
+        texts: Sequence[str],
+        metadata: dict[str, Any],
+        stated_at: datetime | None = None,
+        pinned: bool = False,
+    ) -> list[Memory]:
+        latest: dict[str, Memory] = {}
+        for start in range(0, len(texts), ROWS_PER_WRITE):
+            # Of a text given twice, the later mention counts.
+            distinct = list(dict.fromkeys(reversed(texts[start : start + ROWS_PER_WRITE])))[::-1]
+            vectors = self._backend.embedder.embed(distinct)
+            with self._lock:
+                memories = self._state(user_id, distinct, metadata, stated_at, pinned)
+                self._put(user_id, memories, vectors, [clock.tick() for _ in memories])
+            latest.update(zip(distinct, memories, strict=True))
+        return [latest[text] for text in texts]
+
+    def restore(self, user_id: str, memories: Sequence[Memory], orders: Sequence[int]) -> None:
+        """Writes memories with distinct ids just as they are."""
+        vectors = self._backend.embedder.embed([memory.text for memory in memories])
+        with self._lock:
+            self._put(user_id, memories, vectors, orders)
+
+    def ingest(self, user_id: str, turns: Sequence[Turn], metadata: dict[str, Any]) -> list[Memory]:
+        spoken = [turn for turn in turns if turn.content.strip()]
+        texts = [check_text(turn.content, "A user turn") for turn in spoken if turn.role == "user"]
+        with self._lock:
+            self._claim()
+            rows = self._backend.ingest(user_id, [turn._asdict() for turn in spoken], metadata)
+            if rows is not None:
+                memories = [row.memory for row in sorted(rows, key=chronological)]
+                vectors = self._backend.matrix(sorted(rows, key=chronological))
+                self._put(user_id, memories, vectors, [clock.tick() for _ in rows])
+                return memories
+        return list({memory.id: memory for memory in self.add(user_id, texts, metadata)}.values())
+
+    def update(self, user_id: str, memory_id: str, changes: Mapping[str, Any]) -> Memory:
+        new_vectors = self._backend.embedder.embed([changes["text"]]) if "text" in changes else None
+        with self._lock:
+            row = self._backend.get(user_id, [memory_id]).get(memory_id)
+            if row is None:
+                raise NotFoundError(f"User {user_id!r} has no memory {memory_id!r}. `list` shows their ids.")
+            memory = row.memory.model_copy(update={**changes, "updated_at": clock.time_of(clock.tick())})
+            vectors = self._backend.matrix([row]) if new_vectors is None else new_vectors
+            self._gate.forget([row.memory.text])
+            self._put(user_id, [memory], vectors, [row.order])
+        return memory
+
+    def delete(self, user_id: str, ids: Sequence[str]) -> int:
+        with self._lock:
+            rows = self._backend.get(user_id, ids)
+            self._backend.delete(user_id, list(rows))
+            self._gate.forget([row.memory.text for row in rows.values()])
+        return len(rows)
+
+    def clear(self, user_id: str, where: Filter) -> int:
+        with self._lock:
+            rows = self._backend.scan(user_id, where)
+            if where:
+                self._backend.delete(user_id, [row.memory.id for row in rows])
+            else:
+                self._backend.clear(user_id)
+            self._gate.forget([row.memory.text for row in rows])
+        return len(rows)
+
+    def _state(
+        self,
+        user_id: str,
+        texts: Sequence[str],
+        metadata: dict[str, Any],
+        stated_at: datetime | None,
+        pinned: bool,
+    ) -> list[Memory]:
+        """A new memory for each text, or the same memory moved forward."""
+        fingerprints = [fingerprint(text, metadata) for text in texts]
+        rows = self._backend.scan(user_id, Filter(attributes={FINGERPRINT: {*fingerprints, None}}))
+        wanted = set(texts)
+        known = {
+            fingerprint(row.memory.text, row.memory.metadata): row.memory
+            for row in sorted((row for row in rows if row.memory.text in wanted), key=chronological)
+        }
+        new_ids = self._free_ids(user_id, [key for key in fingerprints if key not in known])
+        memories = []
+        for text, key in zip(texts, fingerprints, strict=True):
+            now = clock.time_of(clock.tick())
+            old = known.get(key)
+            memories.append(
+                Memory(
+                    id=old.id if old else new_ids[key],
+                    user_id=user_id,
+                    text=text,
+                    metadata=metadata,
+                    created_at=old.created_at if old else now,
+                    updated_at=now,
+                    stated_at=max(old.stated_at, stated_at or now) if old else stated_at or now,
+                    pinned=pinned or bool(old and old.pinned),
+                )
+            )
+        return memories
+
+    def _free_ids(self, user_id: str, fingerprints: list[str]) -> dict[str, str]:
+        """Ids follow from content, so that two processes adding one memory write one row.
+
+        An id stays with its memory through `update`, so one that now holds other content is passed over.
+        """
+        ids: dict[str, str] = {}
+        attempt = 0
+        while fingerprints:
+            ids |= {key: str(uuid.uuid5(_ID_NAMESPACE, f"{attempt}:{key}:{user_id}")) for key in fingerprints}
+            taken = self._backend.get(user_id, [ids[key] for key in fingerprints])
+            fingerprints = [
+                key
+                for key in fingerprints
+                if (row := taken.get(ids[key])) and fingerprint(row.memory.text, row.memory.metadata) != key
+            ]
+            attempt += 1
+        return ids
+
+    def _put(self, user_id: str, memories: Sequence[Memory], vectors: Vectors, orders: Sequence[int]) -> None:
+        constraints = self._gate.classify(
+            [memory.text for memory in memories], vectors, self._backend.embedder
+        )
+        self._claim()
+        rows = [
+            Row(memory, vector, order, attributes_of(memory, is_constraint))
+            for memory, vector, order, is_constraint in zip(
+                memories, vectors, orders, constraints, strict=True
+            )
+        ]
+        self._backend.put(user_id, rows)
+
+    def _claim(self) -> None:
+        if not self._claimed:
+            claim(self._backend)
+            self._claimed = True
