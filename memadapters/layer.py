@@ -101,6 +101,14 @@ class MemoryLayer:
         turns = read_turns(messages, "messages")
         return _detached(self._store.writer.ingest(user_id, turns, metadata))
 
+    def restore(self, memories: Iterable[Memory]) -> None:
+        """Writes memories just as they are, with their own ids, users and times. It is safe to repeat.
+
+        The order given breaks ties in `stated_at`. A memory replaces that user's memory of the same id.
+        """
+        batch = [check.check_memory(memory) for memory in check.check_batch(memories, "memories")]
+        self._store.writer.restore(batch)
+
     def recall(
         self,
         query: str,

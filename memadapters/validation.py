@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import Any, TypeVar
 
 from memadapters.errors import InputError
+from memadapters.records import Memory
 
 MAX_TEXT_CHARACTERS = 100_000
 MAX_QUERY_CHARACTERS = 1_000_000
@@ -74,6 +75,21 @@ def check_time(value: object, what: str = "stated_at") -> datetime:
         pass
     raise InputError(
         f"{what} must be a datetime or ISO 8601 text such as 2026-01-31T09:00:00Z, not {value!r:.60}."
+    )
+
+
+def check_memory(memory: object) -> Memory:
+    if not isinstance(memory, Memory):
+        raise InputError(f"Expected a Memory, not {type(memory).__name__}.")
+    return Memory(
+        id=check_id(memory.id, "The memory id"),
+        user_id=check_id(memory.user_id),
+        text=check_text(memory.text),
+        metadata=check_metadata(memory.metadata),
+        created_at=check_time(memory.created_at, "created_at"),
+        updated_at=check_time(memory.updated_at, "updated_at"),
+        stated_at=check_time(memory.stated_at),
+        pinned=memory.pinned,
     )
 
 

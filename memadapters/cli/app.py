@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import memadapters
-from memadapters.cli import memories, setup
+from memadapters.cli import assistant, evaluate, memories, probe, setup, sweep, traffic, transfer
 from memadapters.cli.common import EXIT_ERROR, err, plain, print_json, say
 from memadapters.errors import MemAdaptersError
 
@@ -18,8 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
 )
-app.add_typer(setup.commands)
-app.add_typer(memories.commands)
+for module in (setup, memories, transfer, sweep, evaluate, probe, traffic, assistant):
+    app.add_typer(module.commands)
 
 
 def _print_version(wanted: bool) -> None:

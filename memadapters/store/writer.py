@@ -48,11 +48,18 @@ class Writer:
             latest.update(zip(distinct, memories, strict=True))
         return [latest[text] for text in texts]
 
-    def restore(self, user_id: str, memories: Sequence[Memory], orders: Sequence[int]) -> None:
-        """Writes memories with distinct ids just as they are."""
-        vectors = self._backend.embedder.embed([memory.text for memory in memories])
-        with self._lock:
-            self._put(user_id, memories, vectors, orders)
+    def restore(self, memories: Sequence[Memory]) -> None:
+        for start in range(0, len(memories), ROWS_PER_WRITE):
+            chunk = memories[start : start + ROWS_PER_WRITE]
+            vectors = self._backend.embedder.embed([memory.text for memory in chunk])
+            positions_by_user: dict[str, dict[str, int]] = {}
+            for position, memory in enumerate(chunk):
+                positions_by_user.setdefault(memory.user_id, {})[memory.id] = position
+            with self._lock:
+                for user_id, positions_by_id in positions_by_user.items():
+                    positions = sorted(positions_by_id.values())
+                    orders = [clock.tick() for _ in positions]
+                    self._put(user_id, [chunk[at] for at in positions], vectors[positions], orders)
 
     def ingest(self, user_id: str, turns: Sequence[Turn], metadata: dict[str, Any]) -> list[Memory]:
         spoken = [turn for turn in turns if turn.content.strip()]
