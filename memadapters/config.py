@@ -9,13 +9,13 @@ from typing import Any, Literal, Self, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from memadapters.errors import ConfigError, suggestion
-from memadapters.records import Action
 from memadapters.redaction import redact
 
 MAX_CONFIG_BYTES = 1_000_000
 
 Kind = Literal["belief", "preference", "fact", "constraint", "unclear"]
 Need = Literal["objective", "mixed", "personal"]
+Rule = Literal["keep", "rewrite", "drop", "keep-if-useful", "rewrite-if-useful"]
 
 
 class Options(BaseModel):
@@ -90,7 +90,7 @@ class GateConfig(PluggableSection):
     unjudged: Literal["keep", "drop"] = "keep"
     classifier: Literal["local", "llm"] = "local"
     model_path: Path | None = None
-    table: dict[Kind, dict[Need, Action]] = Field(default_factory=dict)
+    table: dict[Kind, dict[Need, Rule]] = Field(default_factory=dict)
     llm: LlmConfig = LlmConfig()
 
 

@@ -3,10 +3,11 @@
 from memadapters.backends.base import Backend, BackendSetup, Capabilities, Filter, Row
 from memadapters.config import Options
 from memadapters.embedders.base import Embedder, EmbedderSetup, Vectors
-from memadapters.gates.base import Candidate, Gate, GateRequest, GateSetup
+from memadapters.gates.base import Annotation, Candidate, Gate, GateRequest, GateSetup
 from memadapters.hooks import Register, hookimpl
 
 __all__ = [
+    "Annotation",
     "Backend",
     "BackendSetup",
     "Candidate",

@@ -20,6 +20,8 @@ class Candidate:
     vector: Vectors
     position: int | None
     """Higher is newer. None when nothing says how old the memory is."""
+    digest: str | None = None
+    """The `Annotation.digest` stored with the memory, perhaps by another gate or an earlier release."""
 
     def keep(self, code: str, reason: str) -> Decision:
         return self._decision("keep", code, reason, self.memory.text)
@@ -34,6 +36,16 @@ class Candidate:
         return Decision(
             memory=self.memory, score=self.score, action=action, code=code, reason=reason, text=text
         )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Annotation:
+    """What a gate works out once, when a memory is written."""
+
+    is_constraint: bool
+    """Makes the memory a candidate whatever its similarity."""
+    digest: str | None = None
+    """Short text that is stored with the memory, and comes back as `Candidate.digest`."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -67,7 +79,7 @@ class Gate(ABC):
     warning: ClassVar[str | None] = None
     """A sentence to put above the delivered memories."""
     finds_constraints: ClassVar[bool] = False
-    """Whether `is_constraint` is implemented."""
+    """Whether `annotate` is implemented."""
 
     def __init__(self, setup: GateSetup) -> None:
         self.setup = setup
@@ -85,8 +97,8 @@ class Gate(ABC):
         """The text to find candidates with, which for a follow-up includes what it follows."""
         return query
 
-    def is_constraint(self, texts: Sequence[str], vectors: Vectors, model: str) -> Sequence[bool | None]:
-        """Which memories are candidates whatever their similarity; None for can't tell. Asked on writing."""
+    def annotate(self, texts: Sequence[str], vectors: Vectors, model: str) -> Sequence[Annotation | None]:
+        """One annotation per text, or None where the gate can't tell. `model` made the vectors."""
         return [None] * len(texts)
 
     def forget(self, texts: Sequence[str]) -> None:  # noqa: B027

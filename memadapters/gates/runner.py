@@ -8,7 +8,7 @@ from typing import TypeVar
 from memadapters.config import GateConfig
 from memadapters.embedders.base import Embedder, Vectors
 from memadapters.errors import GateError, MemAdaptersError, MemAdaptersWarning, translated
-from memadapters.gates.base import Gate, GateRequest, GateSetup
+from memadapters.gates.base import Annotation, Gate, GateRequest, GateSetup
 from memadapters.lru import LruCache
 from memadapters.messages import Turn
 from memadapters.records import Decision
@@ -29,8 +29,6 @@ class GateRunner:
         self._classified: LruCache[bytes, bool] = LruCache(_CACHED_CLASSIFICATIONS)
 
     def resolve(self, query: str, history: Sequence[Turn]) -> str:
-        if not history:
-            return query
         return self._tolerating(lambda: self.gate.resolve(query, history), lambda: query)
 
     def decide(self, request: GateRequest) -> list[Decision]:
@@ -38,11 +36,13 @@ class GateRunner:
             return []
         return self._tolerating(lambda: self._checked_decisions(request), lambda: self._fallback(request))
 
-    def classify(self, texts: Sequence[str], vectors: Vectors, embedder: Embedder) -> Sequence[bool | None]:
+    def annotate(
+        self, texts: Sequence[str], vectors: Vectors, embedder: Embedder
+    ) -> Sequence[Annotation | None]:
         """Never fails a write: a row left unclassified is classified when it is recalled."""
         if texts and self.gate.finds_constraints:
             try:
-                return self._call(lambda: self.gate.is_constraint(texts, vectors, embedder.model))
+                return self._call(lambda: self.gate.annotate(texts, vectors, embedder.model))
             except MemAdaptersError as error:
                 warnings.warn(f"Memories were left unclassified. {error}", MemAdaptersWarning, stacklevel=1)
         return [None] * len(texts)
@@ -55,11 +55,11 @@ class GateRunner:
         answers = [self._classified.get(key) for key in keys]
         unknown = [at for at, answer in enumerate(answers) if answer is None]
         if unknown:
-            fresh = self.classify([texts[at] for at in unknown], vectors_at(unknown), embedder)
-            for at, answer in zip(unknown, fresh, strict=True):
-                answers[at] = answer
-                if answer is not None:
-                    self._classified.put(keys[at], answer)
+            fresh = self.annotate([texts[at] for at in unknown], vectors_at(unknown), embedder)
+            for at, annotation in zip(unknown, fresh, strict=True):
+                if annotation:
+                    answers[at] = annotation.is_constraint
+                    self._classified.put(keys[at], annotation.is_constraint)
         return [bool(answer) for answer in answers]
 
     def forget(self, texts: Sequence[str]) -> None:

@@ -11,6 +11,7 @@ from memadapters.records import detach
 from memadapters.scoring import cosines
 from memadapters.store.attributes import (
     DECLARED_CONSTRAINT,
+    DIGEST,
     PINNED,
     PREDICTED_CONSTRAINT,
     STANDING,
@@ -59,7 +60,7 @@ def retrieve(
     oldest_first = sorted(rows.values(), key=chronological)
     vectors = backend.matrix(oldest_first)
     everything = [
-        Candidate(detach(row.memory), score, vector, position)
+        Candidate(detach(row.memory), score, vector, position, row.attributes.get(DIGEST))
         for position, (row, score, vector) in enumerate(
             zip(oldest_first, cosines(vectors, query.vector), unit_length(vectors), strict=True)
         )

@@ -8,10 +8,14 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from memadapters.gates.base import Annotation
 from memadapters.records import Memory
 
 FINGERPRINT = "fingerprint_v1"
 """A hash of the text and metadata, which finds a repeated memory."""
+
+DIGEST = "digest_v1"
+"""The gate's reading of the text, so that it reads each memory once. Never filtered on."""
 
 STANDING = "standing_v1"
 """Why a row is a candidate whatever its similarity. Absent until a gate has classified the row."""
@@ -38,10 +42,12 @@ def declared_standing(memory: Memory) -> str | None:
     return _DECLARED_STANDING.get(kind) if isinstance(kind, str) else None
 
 
-def attributes_of(memory: Memory, is_constraint: bool | None) -> dict[str, str]:
+def attributes_of(memory: Memory, annotation: Annotation | None) -> dict[str, str]:
     attributes = {FINGERPRINT: fingerprint(memory.text, memory.metadata)}
     if standing := declared_standing(memory):
         attributes[STANDING] = standing
-    elif is_constraint is not None:
-        attributes[STANDING] = PREDICTED_CONSTRAINT if is_constraint else ORDINARY
+    elif annotation:
+        attributes[STANDING] = PREDICTED_CONSTRAINT if annotation.is_constraint else ORDINARY
+    if annotation and annotation.digest:
+        attributes[DIGEST] = annotation.digest
     return attributes

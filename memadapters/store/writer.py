@@ -157,15 +157,13 @@ class Writer:
         return ids
 
     def _put(self, user_id: str, memories: Sequence[Memory], vectors: Vectors, orders: Sequence[int]) -> None:
-        constraints = self._gate.classify(
+        annotations = self._gate.annotate(
             [memory.text for memory in memories], vectors, self._backend.embedder
         )
         self._claim()
         rows = [
-            Row(memory, vector, order, attributes_of(memory, is_constraint))
-            for memory, vector, order, is_constraint in zip(
-                memories, vectors, orders, constraints, strict=True
-            )
+            Row(memory, vector, order, attributes_of(memory, annotation))
+            for memory, vector, order, annotation in zip(memories, vectors, orders, annotations, strict=True)
         ]
         self._backend.put(user_id, rows)
 
