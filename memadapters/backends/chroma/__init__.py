@@ -1,0 +1,3 @@
+from memadapters.backends.chroma.backend import ChromaBackend
+
+__all__ = ["ChromaBackend"]
