@@ -19,18 +19,23 @@ def staging_path(path: Path) -> Path:
     return path.with_name(path.name + ".tmp")
 
 
-def replace_file(path: Path, chunks: Iterable[bytes]) -> None:
+def replace_file(path: Path, chunks: Iterable[bytes], *, durable: bool = True) -> None:
     """Readers see the old content or the new, whenever the process dies. One writer at a time."""
     staged = staging_path(path)
     try:
-        with open(staged, "wb", opener=private_opener) as file:
-            file.writelines(chunks)
-            file.flush()
-            os.fsync(file.fileno())
-        staged.replace(path)
-    finally:
+        # A file that is left over may have other permissions, or be a link.
         staged.unlink(missing_ok=True)
-    sync_folder(path.parent)
+        with open(staged, "xb", opener=private_opener) as file:
+            file.writelines(chunks)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        staged.replace(path)
+    except BaseException:
+        staged.unlink(missing_ok=True)
+        raise
+    if durable:
+        sync_folder(path.parent)
 
 
 def append_at(path: Path, offset: int, content: bytes, *, durable: bool) -> None:

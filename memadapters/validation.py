@@ -47,9 +47,13 @@ def check_metadata(metadata: object, what: str = "metadata") -> dict[str, Any]:
         return {}
     if not isinstance(metadata, Mapping):
         raise InputError(f"{what} must be a dict, not {type(metadata).__name__}.")
-    copy: dict[str, Any] = _copy_json(metadata, what, depth=1, budget=[MAX_METADATA_BYTES])
-    if len(json.dumps(copy, ensure_ascii=False).encode()) > MAX_METADATA_BYTES:
+    if not metadata:
+        return {}
+    encoded = json.dumps(_copy_json(metadata, what, depth=1, budget=[MAX_METADATA_BYTES]), ensure_ascii=False)
+    if len(encoded.encode()) > MAX_METADATA_BYTES:
         raise _too_large(what)
+    # Enums and NumPy floats become the plain values that every store would give back.
+    copy: dict[str, Any] = json.loads(encoded)
     return copy
 
 

@@ -3,6 +3,7 @@
 import heapq
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -157,6 +158,14 @@ class Backend(ABC):
                 vector @ (self.embedder.embed([row.memory.text])[0] if row.vector is None else row.vector)
             ),
         )
+
+    def search(self, user_id: str, query: str, vector: Vectors, limit: int, where: Filter) -> Iterable[Row]:
+        """`nearest`, given the query's text too. Override it in a store that searches by text."""
+        return self.nearest(user_id, vector, limit, where)
+
+    def exclusive(self, user_id: str) -> AbstractContextManager[object]:
+        """Held while the core reads rows and writes them back. Override it to keep other processes out."""
+        return nullcontext()
 
     def clear(self, user_id: str) -> None:
         """Remove all of this user's rows, and whatever else the store keeps about the user."""

@@ -23,7 +23,12 @@ STANDING = "standing_v1"
 PINNED = "pinned"
 DECLARED_CONSTRAINT = "declared_constraint"
 PREDICTED_CONSTRAINT = "predicted_constraint"
+FEEDBACK = "feedback"
 ORDINARY = "no"
+
+FEEDBACK_CATEGORY = "feedback_category"
+FEEDBACK_ACCEPTED = "feedback_accepted"
+"""The two metadata keys that make a memory a verdict on a suggestion."""
 
 _DECLARED_STANDING = {
     "constraint": DECLARED_CONSTRAINT,
@@ -38,7 +43,10 @@ def fingerprint(text: str, metadata: Mapping[str, Any]) -> str:
 def declared_standing(memory: Memory) -> str | None:
     if memory.pinned:
         return PINNED
-    kind = memory.metadata.get("kind")
+    metadata = memory.metadata
+    if isinstance(metadata.get(FEEDBACK_ACCEPTED), bool) and isinstance(metadata.get(FEEDBACK_CATEGORY), str):
+        return FEEDBACK
+    kind = metadata.get("kind")
     return _DECLARED_STANDING.get(kind) if isinstance(kind, str) else None
 
 

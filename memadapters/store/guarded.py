@@ -46,6 +46,11 @@ class GuardedBackend:
         with self._lock, backend_errors(self._name):
             yield self._backend
 
+    @contextmanager
+    def exclusive(self, user_id: str) -> Iterator[None]:
+        with self.calling() as backend, backend.exclusive(user_id):
+            yield
+
     def users(self) -> list[str]:
         with self.calling() as backend:
             return sorted(set(backend.users()))
@@ -83,12 +88,18 @@ class GuardedBackend:
             rows = backend.ingest(user_id, messages, metadata)
             return None if rows is None else _owned(rows, user_id, EVERYTHING)
 
-    def nearest(self, user_id: str, vector: Vectors, limit: int, where: Filter) -> list[ScoredRow]:
+    def nearest(
+        self, user_id: str, vector: Vectors, limit: int, where: Filter, *, query: str | None = None
+    ) -> list[ScoredRow]:
         """The best `limit` rows. A tie at the cut is fetched whole, so that every backend breaks it alike."""
         asked = limit + _SPARE_ROWS
         while True:
             with self.calling() as backend:
-                returned = list(backend.nearest(user_id, vector, asked, where))
+                returned = list(
+                    backend.nearest(user_id, vector, asked, where)
+                    if query is None
+                    else backend.search(user_id, query, vector, asked, where)
+                )
             ranked = self.rank(_owned(returned, user_id, where), vector)
             if len(returned) < asked or (len(ranked) > limit and ranked[-1].score < ranked[limit - 1].score):
                 return ranked[:limit]

@@ -2,7 +2,7 @@
 
 import json
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PositiveInt, ValidationError
 
 from memadapters.embedders.base import Embedder
 from memadapters.errors import BackendError, ConfigError
@@ -12,9 +12,9 @@ REEMBED_ADVICE = "To change the embedder, re-embed into a new store: memadapters
 
 
 class Manifest(BaseModel):
-    format: int
+    format: PositiveInt
     model: str
-    dimension: int
+    dimension: PositiveInt
 
     @classmethod
     def of(cls, embedder: Embedder) -> "Manifest":

@@ -4,11 +4,12 @@ import threading
 import uuid
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from memadapters.backends.base import Filter, Row
 from memadapters.embedders.base import Vectors
 from memadapters.errors import NotFoundError
+from memadapters.gates.base import Annotation
 from memadapters.gates.runner import GateRunner
 from memadapters.messages import Turn
 from memadapters.records import Memory
@@ -20,6 +21,13 @@ from memadapters.validation import check_text
 
 ROWS_PER_WRITE = 1000
 _ID_NAMESPACE = uuid.UUID("6d656d61-6461-4074-a572-732d69642d31")
+
+
+class _Reading(NamedTuple):
+    """What the models make of one text."""
+
+    vector: Vectors
+    annotation: Annotation | None
 
 
 class Writer:
@@ -41,25 +49,24 @@ class Writer:
         for start in range(0, len(texts), ROWS_PER_WRITE):
             # Of a text given twice, the later mention counts.
             distinct = list(dict.fromkeys(reversed(texts[start : start + ROWS_PER_WRITE])))[::-1]
-            vectors = self._backend.embedder.embed(distinct)
-            with self._lock:
+            readings = self._read(distinct)
+            with self._lock, self._backend.exclusive(user_id):
                 memories = self._state(user_id, distinct, metadata, stated_at, pinned)
-                self._put(user_id, memories, vectors, [clock.tick() for _ in memories])
+                self._put(user_id, memories, readings)
             latest.update(zip(distinct, memories, strict=True))
         return [latest[text] for text in texts]
 
     def restore(self, memories: Sequence[Memory]) -> None:
         for start in range(0, len(memories), ROWS_PER_WRITE):
             chunk = memories[start : start + ROWS_PER_WRITE]
-            vectors = self._backend.embedder.embed([memory.text for memory in chunk])
+            readings = self._read([memory.text for memory in chunk])
             positions_by_user: dict[str, dict[str, int]] = {}
             for position, memory in enumerate(chunk):
                 positions_by_user.setdefault(memory.user_id, {})[memory.id] = position
             with self._lock:
                 for user_id, positions_by_id in positions_by_user.items():
                     positions = sorted(positions_by_id.values())
-                    orders = [clock.tick() for _ in positions]
-                    self._put(user_id, [chunk[at] for at in positions], vectors[positions], orders)
+                    self._put(user_id, [chunk[at] for at in positions], [readings[at] for at in positions])
 
     def ingest(self, user_id: str, turns: Sequence[Turn], metadata: dict[str, Any]) -> list[Memory]:
         spoken = [turn for turn in turns if turn.content.strip()]
@@ -70,20 +77,20 @@ class Writer:
             if rows is not None:
                 memories = [row.memory for row in sorted(rows, key=chronological)]
                 vectors = self._backend.matrix(sorted(rows, key=chronological))
-                self._put(user_id, memories, vectors, [clock.tick() for _ in rows])
+                self._put(user_id, memories, self._read([memory.text for memory in memories], vectors))
                 return memories
         return list({memory.id: memory for memory in self.add(user_id, texts, metadata)}.values())
 
     def update(self, user_id: str, memory_id: str, changes: Mapping[str, Any]) -> Memory:
-        new_vectors = self._backend.embedder.embed([changes["text"]]) if "text" in changes else None
-        with self._lock:
+        readings = self._read([changes["text"]]) if "text" in changes else None
+        with self._lock, self._backend.exclusive(user_id):
             row = self._backend.get(user_id, [memory_id]).get(memory_id)
             if row is None:
                 raise NotFoundError(f"User {user_id!r} has no memory {memory_id!r}. `list` shows their ids.")
             memory = row.memory.model_copy(update={**changes, "updated_at": clock.time_of(clock.tick())})
-            vectors = self._backend.matrix([row]) if new_vectors is None else new_vectors
+            readings = readings or self._read([memory.text], self._backend.matrix([row]))
             self._gate.forget([row.memory.text])
-            self._put(user_id, [memory], vectors, [row.order])
+            self._put(user_id, [memory], readings, row.order)
         return memory
 
     def delete(self, user_id: str, ids: Sequence[str]) -> int:
@@ -156,14 +163,18 @@ class Writer:
             attempt += 1
         return ids
 
-    def _put(self, user_id: str, memories: Sequence[Memory], vectors: Vectors, orders: Sequence[int]) -> None:
-        annotations = self._gate.annotate(
-            [memory.text for memory in memories], vectors, self._backend.embedder
-        )
+    def _read(self, texts: Sequence[str], vectors: Vectors | None = None) -> list[_Reading]:
+        embedder = self._backend.embedder
+        vectors = embedder.embed(texts) if vectors is None else vectors
+        return list(map(_Reading, vectors, self._gate.annotate(texts, vectors, embedder)))
+
+    def _put(
+        self, user_id: str, memories: Sequence[Memory], readings: Sequence[_Reading], order: int | None = None
+    ) -> None:
         self._claim()
         rows = [
-            Row(memory, vector, order, attributes_of(memory, annotation))
-            for memory, vector, order, annotation in zip(memories, vectors, orders, annotations, strict=True)
+            Row(memory, vector, clock.tick() if order is None else order, attributes_of(memory, annotation))
+            for memory, (vector, annotation) in zip(memories, readings, strict=True)
         ]
         self._backend.put(user_id, rows)
 

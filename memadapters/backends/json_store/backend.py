@@ -1,14 +1,17 @@
 """Readable JSON Lines files, one per user, that several processes can share."""
 
+import errno
+import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from filelock import FileLock, Timeout
 
 from memadapters.backends.base import Backend, BackendSetup, Capabilities, Filter, Row
 from memadapters.backends.index import RowIndex
-from memadapters.backends.json_store.user_log import USERS_FOLDER, UserLog, owner_of
+from memadapters.backends.json_store.lines import USER_FILE, owner_of
+from memadapters.backends.json_store.user_log import USERS_FOLDER, UserLog
 from memadapters.embedders.base import Vectors
 from memadapters.errors import BackendError, ConfigError
 from memadapters.files import make_private_folder, replace_file
@@ -17,6 +20,7 @@ from memadapters.lru import LruCache
 _CACHED_ROWS = 120_000
 _ROWS_THAT_AN_EMPTY_USER_WEIGHS = 5
 _LOCK_TIMEOUT_SECONDS = 120
+_READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 class JsonBackend(Backend):
@@ -28,24 +32,32 @@ class JsonBackend(Backend):
             raise ConfigError(f"backend.path must be a folder, but {setup.path} is a file. Choose another.")
         self._manifest = setup.path / "manifest.json"
         self._thread_lock = threading.RLock()
-        self._process_lock = FileLock(setup.path / "json.lock", mode=0o600)
+        self._process_locks: dict[int, FileLock] = {}
+        """By process id, because a lock can't be used across a fork."""
         self._logs: LruCache[str, UserLog] = LruCache(
             _CACHED_ROWS, lambda log: len(log.index) + _ROWS_THAT_AN_EMPTY_USER_WEIGHS
         )
 
     def read_manifest(self) -> str | None:
-        return self._manifest.read_text(encoding="utf-8-sig") if self._manifest.exists() else None
+        try:
+            return self._manifest.read_text(encoding="utf-8-sig", errors="replace")
+        except FileNotFoundError:
+            return None
 
     def write_manifest(self, manifest: str) -> None:
-        with self._thread_lock, self._locked():
+        with self._locked():
             replace_file(self._manifest, [f"{manifest}\n".encode()])
 
     def users(self) -> list[str]:
-        files = sorted((self.setup.path / USERS_FOLDER).glob("*.jsonl"))
-        if not files:
+        folder = self.setup.path / USERS_FOLDER
+        if not folder.exists():
             return []
-        with self._thread_lock, self._locked():
-            return [owner for path in files if path.exists() and (owner := owner_of(path)) is not None]
+        with self._locked(to_read=True):
+            files = [path for path in folder.iterdir() if USER_FILE.fullmatch(path.name)]
+            return [owner for owner in map(owner_of, files) if owner is not None]
+
+    def exclusive(self, user_id: str) -> AbstractContextManager[None]:
+        return self._locked()
 
     def put(self, user_id: str, rows: Sequence[Row]) -> None:
         with self._writing(user_id) as log:
@@ -80,13 +92,13 @@ class JsonBackend(Backend):
         with self._thread_lock:
             log = self._log(user_id)
             if not log.is_current():
-                with self._writing(user_id) as refreshed:
+                with self._writing(user_id, to_read=True) as refreshed:
                     log = refreshed
             yield log.index
 
     @contextmanager
-    def _writing(self, user_id: str) -> Iterator[UserLog]:
-        with self._thread_lock, self._locked():
+    def _writing(self, user_id: str, *, to_read: bool = False) -> Iterator[UserLog]:
+        with self._locked(to_read=to_read):
             log = self._log(user_id)
             # Out of the cache meanwhile: after a failure the log may differ from its file.
             self._logs.discard(user_id)
@@ -98,13 +110,21 @@ class JsonBackend(Backend):
         return self._logs.get(user_id) or UserLog(self.setup.path, user_id, self.embedder)
 
     @contextmanager
-    def _locked(self) -> Iterator[None]:
-        make_private_folder(self.setup.path)
-        try:
-            with self._process_lock.acquire(_LOCK_TIMEOUT_SECONDS, poll_interval=0.002):
-                yield
-        except Timeout:
-            raise BackendError(
-                f"Another process has held {self.setup.path} for {_LOCK_TIMEOUT_SECONDS} s. "
-                "Let it finish, or stop it, and try again."
-            ) from None
+    def _locked(self, *, to_read: bool = False) -> Iterator[None]:
+        with self._thread_lock, ExitStack() as held:
+            if os.getpid() not in self._process_locks:
+                self._process_locks[os.getpid()] = FileLock(self.setup.path / "json.lock", mode=0o600)
+            lock = self._process_locks[os.getpid()]
+            try:
+                make_private_folder(self.setup.path)
+                held.enter_context(lock.acquire(_LOCK_TIMEOUT_SECONDS, poll_interval=0.002))
+            except Timeout:
+                raise BackendError(
+                    f"Another process has held {self.setup.path} for {_LOCK_TIMEOUT_SECONDS} s. "
+                    "Let it finish, or stop it, and try again."
+                ) from None
+            except OSError as error:
+                # A store on a read-only disk can't be locked, and can still be read.
+                if not (to_read and error.errno in _READ_ONLY):
+                    raise
+            yield

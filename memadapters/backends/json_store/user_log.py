@@ -1,39 +1,45 @@
 """One user's file: a header line, then a line per memory. A later line replaces an earlier one of its id."""
 
-import codecs
-import hashlib
-import json
-import re
-import uuid
+import errno
+import os
 import warnings
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from memadapters.backends.base import Filter, Row
+from memadapters.backends.base import Row
 from memadapters.backends.index import RowIndex
+from memadapters.backends.json_store import lines
 from memadapters.backends.json_store.vector_cache import VectorCache
 from memadapters.embedders.base import Embedder
-from memadapters.errors import BackendError, MemAdaptersWarning
+from memadapters.errors import MemAdaptersWarning
 from memadapters.files import append_at, make_private_folder, replace_file, staging_path, sync_folder
 
 USERS_FOLDER, VECTORS_FOLDER = "users", "vectors"
 _SPARE_LINES_BEFORE_COMPACTING = 100
 
 
+class _Stamp(NamedTuple):
+    first_line: bytes
+    inode: int
+    size: int
+    modified: int
+
+
 class UserLog:
     """Mirrors the file in `index`. Call `refresh` and the writing methods under the store's lock."""
 
-    _stamp: tuple[bytes, int, int] | None
-    """The file's header, size and modification time when it was last read."""
+    _stamp: _Stamp | None
+    """The file as it was last read."""
     _offset: int
+    """Where its last whole line ends."""
 
     def __init__(self, root: Path, user_id: str, embedder: Embedder) -> None:
-        stem = _file_stem(user_id)
+        stem = lines.file_stem(user_id)
         self._user_id = user_id
-        self._path = root / USERS_FOLDER / f"{stem}.jsonl"
-        self._vectors = VectorCache(root / VECTORS_FOLDER / f"{stem}.bin", embedder)
+        self._path = root.joinpath(USERS_FOLDER, f"{stem}.jsonl")
+        self._vectors = VectorCache(root.joinpath(VECTORS_FOLDER, f"{stem}.bin"), embedder)
         self._dimension = embedder.dimension
         self._reset()
 
@@ -41,24 +47,22 @@ class UserLog:
         return self._stamp == self._read_stamp()
 
     def refresh(self) -> None:
-        stamp = self._read_stamp()
-        if stamp == self._stamp:
-            return
-        if stamp is None:
+        try:
+            file = self._path.open("rb")
+        except FileNotFoundError:
             self._reset()
             return
-        with self._path.open("rb") as file:
-            if not self._was_only_appended_to(file, header=stamp[0], size=stamp[1]):
+        with file:
+            stamp = _stamp_of(file)
+            if stamp == self._stamp:
+                return
+            if not self._was_only_appended_to(file, stamp):
                 self._reset()
             file.seek(self._offset)
             rows = self._read_rows(file)
-        vectors = self._vectors.vectors_for([row.memory.text for row in rows])
-        self.index.put(
-            [
-                Row(row.memory, vector, row.order, row.attributes)
-                for row, vector in zip(rows, vectors, strict=True)
-            ]
-        )
+        self.index.reserve(len(self.index) + len(rows))
+        for found in self._vectors.fill(rows):
+            self.index.put(found)
         self._stamp = stamp
 
     def put(self, rows: Sequence[Row]) -> None:
@@ -73,11 +77,11 @@ class UserLog:
         if overwrites_content or mostly_replaced or not self._offset:
             self._rewrite()
             return
-        lines = [_line(row) for row in rows]
-        content = (b"" if self._last_line.endswith(b"\n") else b"\n") + b"".join(lines)
+        added = [lines.row_line(row) for row in rows]
+        content = (b"" if self._last_line.endswith(b"\n") else b"\n") + b"".join(added)
         append_at(self._path, self._offset, content, durable=True)
-        self._vectors.append((row.memory.text, row.vector) for row in rows)
-        self._wrote(self._line_count + len(lines), lines[-1])
+        self._vectors.append(rows)
+        self._wrote(self._line_count + len(added), added[-1])
 
     def delete(self, ids: Sequence[str]) -> None:
         before = len(self.index)
@@ -105,98 +109,73 @@ class UserLog:
         self._vectors.rewind()
 
     def _rewrite(self) -> None:
-        rows = sorted(self.index.scan(Filter()), key=lambda row: (row.memory.stated_at, row.order))
-        # A new generation tells other processes that what they have read no longer starts this file.
-        header = json.dumps({"user_id": self._user_id, "generation": uuid.uuid4().hex}, ensure_ascii=False)
+        rows = sorted(self.index.borrow(), key=lambda row: (row.memory.stated_at, row.order))
         make_private_folder(self._path.parent)
-        self._vectors.erase()
-        replace_file(self._path, chain([f"{header}\n".encode()], map(_line, rows)))
-        self._vectors.replace((row.memory.text, row.vector) for row in rows)
-        self._wrote(len(rows) + 1, _line(rows[-1]))
+        # The cache goes first, so that a crash never leaves the vector of a memory that is gone.
+        self._vectors.replace(rows)
+        try:
+            self._replace_file(rows)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            # The cache's space lets a user delete from a full disk.
+            self._vectors.erase()
+            self._replace_file(rows)
+        self._wrote(len(rows) + 1, lines.row_line(rows[-1]))
+
+    def _replace_file(self, rows: Sequence[Row]) -> None:
+        replace_file(self._path, chain([lines.new_header(self._user_id)], map(lines.row_line, rows)))
 
     def _wrote(self, line_count: int, last_line: bytes) -> None:
         self._stamp = self._read_stamp()
-        self._offset = self._path.stat().st_size
+        self._offset = self._stamp.size if self._stamp else 0
         self._line_count, self._last_line = line_count, last_line
 
-    def _read_stamp(self) -> tuple[bytes, int, int] | None:
+    def _read_stamp(self) -> _Stamp | None:
         try:
             with self._path.open("rb") as file:
-                status = self._path.stat()
-                return file.readline(), status.st_size, status.st_mtime_ns
+                return _stamp_of(file)
         except FileNotFoundError:
             return None
 
-    def _was_only_appended_to(self, file: BinaryIO, *, header: bytes, size: int) -> bool:
-        if self._stamp is None or header != self._stamp[0] or size <= self._stamp[1]:
+    def _was_only_appended_to(self, file: BinaryIO, stamp: _Stamp) -> bool:
+        old = self._stamp
+        if old is None or stamp[:2] != old[:2] or stamp.size <= old.size:
             return False
         file.seek(self._offset - len(self._last_line))
-        return file.read(len(self._last_line)) == self._last_line
+        return self._last_line.endswith(b"\n") and file.read(len(self._last_line)) == self._last_line
 
     def _read_rows(self, file: BinaryIO) -> list[Row]:
-        rows = []
+        rows: dict[str, Row] = {}
+        has_header = self._offset > 0
         for line in file:
-            number = self._line_count + 1
             try:
-                if number == 1:
-                    self._check_owner(_header_owner(line))
-                elif line.strip():
-                    row = Row.from_json(line)
+                if lines.is_blank(line):
+                    pass
+                elif has_header:
+                    row = lines.read_row(line)
                     self._check_owner(row.memory.user_id)
-                    rows.append(row)
-            except ValueError:
-                if number == 1 or line.endswith(b"\n") or _is_json(line):
-                    raise _damaged(self._path, number) from None
+                    rows[row.memory.id] = row
+                else:
+                    self._check_owner(lines.read_header(line))
+                    has_header = True
+            except ValueError as error:
+                if not has_header or not lines.is_torn(line):
+                    raise lines.damaged(self._path, self._line_count + 1, error) from None
                 message = f"{self._path} ends in a line that was never finished. The next write removes it."
                 warnings.warn(message, MemAdaptersWarning, stacklevel=1)
                 break
             self._offset += len(line)
-            self._line_count, self._last_line = number, line
-        if not self._line_count:
-            raise _damaged(self._path, 1)
-        return rows
+            self._line_count, self._last_line = self._line_count + 1, line
+        if not has_header:
+            raise lines.damaged(self._path, 1, ValueError("the file is empty"))
+        return list(rows.values())
 
     def _check_owner(self, user_id: str) -> None:
         if user_id != self._user_id:
-            raise ValueError("another user's line")
+            raise ValueError("it names another user")
 
 
-def owner_of(path: Path) -> str | None:
-    """The user whose memories a file holds, or None if it holds none."""
-    with path.open("rb") as file:
-        try:
-            owner = _header_owner(file.readline())
-        except ValueError:
-            raise _damaged(path, 1) from None
-        return owner if any(line.strip() for line in file) else None
-
-
-def _header_owner(line: bytes) -> str:
-    match json.loads(line.removeprefix(codecs.BOM_UTF8)):
-        case {"user_id": str(user_id), "generation": _}:
-            return user_id
-    raise ValueError("not a header")
-
-
-def _is_json(line: bytes) -> bool:
-    try:
-        json.loads(line)
-    except ValueError:
-        return False
-    return True
-
-
-def _file_stem(user_id: str) -> str:
-    readable = re.sub(r"[^a-z0-9]+", "-", user_id.lower())[:40].strip("-") or "user"
-    return f"{readable}-{hashlib.sha256(user_id.encode()).hexdigest()[:32]}"
-
-
-def _line(row: Row) -> bytes:
-    return f"{row.to_json()}\n".encode()
-
-
-def _damaged(path: Path, line_number: int) -> BackendError:
-    return BackendError(
-        f"{path} is damaged at line {line_number}, and was left as it is. "
-        "Mend or remove that line in an editor, or restore the file from a backup."
-    )
+def _stamp_of(file: BinaryIO) -> _Stamp:
+    status = os.fstat(file.fileno())
+    return _Stamp(file.readline(), status.st_ino, status.st_size, status.st_mtime_ns)
