@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+import pytest
+
 
 class Checks:
     """Puts each test's advice on its error, so that every traceback style shows it."""
@@ -21,7 +23,7 @@ def _with_advice(test: Callable[..., None], advice: str) -> Callable[..., None]:
         __tracebackhide__ = True
         try:
             test(*args, **kwargs)
-        except BaseException as error:
+        except (Exception, pytest.fail.Exception) as error:
             error.add_note(f"How to fix: {advice}")
             raise
 

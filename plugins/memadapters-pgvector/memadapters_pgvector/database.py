@@ -1,0 +1,108 @@
+"""A pool of connections that outlives a restart of the server, and never waits without limit."""
+
+import math
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import TupleRow
+from psycopg_pool import ConnectionPool, PoolTimeout
+
+from memadapters import BackendError, ConfigError
+
+Connection = psycopg.Connection[TupleRow]
+T = TypeVar("T")
+
+# The server's own timeout should come first, because it leaves the connection usable.
+_GRACE_SECONDS = 1
+
+
+class Database:
+    def __init__(self, url: str, *, pool_size: int, timeout: float) -> None:
+        try:
+            conninfo_to_dict(url)
+        except psycopg.ProgrammingError:
+            # The parser's message quotes the URL, password included.
+            raise ConfigError(
+                "backend.url isn't a PostgreSQL URL. Write it as postgresql://USER:PASSWORD@HOST/DATABASE, "
+                "with special characters percent-encoded."
+            ) from None
+        self._timeout = timeout
+        settings: dict[str, Any] = {
+            "autocommit": True,
+            "connect_timeout": math.ceil(timeout),
+            "client_encoding": "UTF8",
+            "fallback_application_name": "memadapters",
+        }
+        # A pool retries in silence, and would report a wrong password as a timeout.
+        try:
+            psycopg.connect(url, **settings).close()
+        except psycopg.errors.ConnectionTimeout:
+            raise self._timed_out() from None
+        self._pool: ConnectionPool[Connection] = ConnectionPool(
+            url,
+            kwargs=settings,
+            configure=self._configure,
+            min_size=1,
+            max_size=pool_size,
+            timeout=timeout,
+            # The pool's pauses between attempts double, so a long outage would delay the recovery.
+            reconnect_timeout=timeout,
+            open=True,
+        )
+
+    def run(self, work: Callable[[Connection], T]) -> T:
+        """`work` must be safe to repeat: it runs again if its connection turns out to be dead."""
+        try:
+            return self._attempt(work)
+        except psycopg.OperationalError:
+            self._pool.drain()
+            return self._attempt(work)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _attempt(self, work: Callable[[Connection], T]) -> T:
+        try:
+            with self._pool.connection() as connection, self._deadline(connection):
+                return work(connection)
+        except (PoolTimeout, psycopg.errors.QueryCanceled):
+            raise self._timed_out() from None
+
+    def _configure(self, connection: Connection) -> None:
+        milliseconds = str(math.ceil(self._timeout * 1000))
+        with self._deadline(connection):
+            connection.execute("SELECT set_config('statement_timeout', %s, false)", [milliseconds])
+
+    @contextmanager
+    def _deadline(self, connection: Connection) -> Iterator[None]:
+        """A frozen server enforces no timeout and psycopg has none, so this one cuts the socket."""
+        expired = threading.Event()
+        with socket.socket(fileno=socket.dup(connection.fileno())) as line:
+
+            def cut() -> None:
+                expired.set()
+                with suppress(OSError):
+                    line.shutdown(socket.SHUT_RDWR)
+
+            timer = threading.Timer(self._timeout + _GRACE_SECONDS, cut)
+            timer.daemon = True
+            timer.start()
+            try:
+                yield
+            except psycopg.OperationalError:
+                if expired.is_set():
+                    raise self._timed_out() from None
+                raise
+            finally:
+                timer.cancel()
+
+    def _timed_out(self) -> BackendError:
+        return BackendError(
+            f"PostgreSQL didn't answer within {self._timeout:g} s. Check that the server is running and "
+            "reachable, or raise timeout or pool_size in [backend.pgvector]. A write is safe to repeat."
+        )
