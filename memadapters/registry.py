@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from memadapters import builtin_plugins, hooks
 from memadapters.config import PluggableSection, parse_options, unknown_key
 from memadapters.errors import ConfigError, PluginError, suggestion, translated
+from memadapters.redaction import redact_text
 
 PluginKind = Literal["backend", "embedder", "gate", "dataset_reader"]
 
@@ -34,7 +35,10 @@ class Registration:
     def load(self) -> type[Any]:
         subject = f"The {self.kind} {self.name!r} from {self.package}"
         with translated(PluginError, f"{subject} failed to load", "Reinstall or update that package."):
-            loaded = resolve_name(self.target) if isinstance(self.target, str) else self.target
+            try:
+                loaded = resolve_name(self.target) if isinstance(self.target, str) else self.target
+            except SystemExit as error:
+                raise ImportError(f"it called sys.exit({error.code!r})") from None
         base = resolve_name(_BASE_CLASSES[self.kind])
         if not (isinstance(loaded, type) and issubclass(loaded, base)):
             raise PluginError(f"{subject} must be a subclass of memadapters.plugin.{base.__name__}.")
@@ -62,8 +66,11 @@ class Registry:
         manager.add_hookspecs(hooks)
         manager.register(plugin, package)
         manager.check_pending()
-        for kind in _BASE_CLASSES:
-            getattr(manager.hook, f"register_{kind}s")(register=partial(self._register, kind, package))
+        callers = {kind: getattr(manager.hook, f"register_{kind}s") for kind in _BASE_CLASSES}
+        if not any(caller.get_hookimpls() for caller in callers.values()):
+            raise PluginError("it has no function marked with @memadapters.plugin.hookimpl")
+        for kind, caller in callers.items():
+            caller(register=partial(self._register, kind, package))
 
     def names(self, kind: PluginKind) -> list[str]:
         return [name for registered_kind, name in self.registrations if registered_kind == kind]
@@ -92,6 +99,8 @@ class Registry:
         return chosen, parse_options(chosen.options_model, options, kind, section.name)
 
     def _register(self, kind: PluginKind, package: str, name: str, target: type | str) -> None:
+        if not isinstance(name, str) or not name:
+            raise PluginError(f"register takes a name and then a class, but the name was {name!r:.60}")
         if first := self.registrations.get((kind, name)):
             message = f"reuses the {kind} name {name!r}, which stays with {first.package}"
             self.problems.append(Problem(name, package, message))
@@ -108,7 +117,6 @@ def registry() -> Registry:
         try:
             found.add_plugin(entry.load(), package)
         except (Exception, SystemExit) as error:
-            found.problems.append(
-                Problem(entry.name, package, f"failed to load ({type(error).__name__}: {error})")
-            )
+            cause = redact_text(f"{type(error).__name__}: {error}")
+            found.problems.append(Problem(entry.name, package, f"failed to load ({cause})"))
     return found
