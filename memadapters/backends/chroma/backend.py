@@ -122,22 +122,20 @@ class ChromaBackend(NativeBackend):
     def _warn_of_unread_rows(self) -> None:
         """A store that is adopted under a wrong name would otherwise just look empty."""
         options, collection = self._options, self.table.collection()
-        if collection is None:
-            others = [
-                other.name
-                for other in ([] if self.setup.url else self._client.list_collections())
-                if _MANIFEST_KEY not in (other.metadata or {})
-            ]
-            finding = others and f"no collection {options.collection!r}, but has {sorted(others)}"
-            option = "collection"
-        elif _MANIFEST_KEY not in (collection.metadata or {}):
+        if collection is None and self.held:
+            if names := sorted(other.name for other in self._client.list_collections() if _is_plain(other)):
+                _warn(f"no collection {options.collection!r}, but has {names}", "collection")
+        elif collection is not None and _is_plain(collection):
             sample = collection.get(limit=_ROWS_SAMPLED_FOR_USER_FIELD, include=["metadatas"])["metadatas"]
             keys = sorted({key for fields in sample for key in fields or ()})
-            is_missing = sample and options.user_field not in keys
-            finding = is_missing and f"rows with no {options.user_field!r}; their fields are {keys}"
-            option = "user_field"
-        else:
-            return
-        if finding:
-            message = f"The Chroma store has {finding}. To read them, set [backend.chroma] {option}."
-            warnings.warn(message, MemAdaptersWarning, stacklevel=2)
+            if sample and options.user_field not in keys:
+                _warn(f"rows with no {options.user_field!r}; their fields are {keys}", "user_field")
+
+
+def _is_plain(collection: Any) -> bool:
+    return _MANIFEST_KEY not in (collection.metadata or {})
+
+
+def _warn(finding: str, option: str) -> None:
+    message = f"The Chroma store has {finding}. To read them, set [backend.chroma] {option}."
+    warnings.warn(message, MemAdaptersWarning, stacklevel=2)

@@ -4,9 +4,10 @@
 the vector store under a real `mem0.Memory`. Only `ingest` calls `Memory.add`.
 """
 
-import json
-import re
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 from filelock import FileLock
@@ -15,15 +16,14 @@ from memadapters.backends.base import BackendSetup, Row
 from memadapters.backends.chroma import clients as chroma
 from memadapters.backends.chroma.table import ChromaTable
 from memadapters.backends.mem0 import qdrant
-from memadapters.backends.mem0.layout import SCOPES, Mem0Layout, today
-from memadapters.backends.mem0.library import build_memory, import_mem0
+from memadapters.backends.mem0.layout import Mem0Layout, today
+from memadapters.backends.mem0.library import build_llm, build_memory, import_mem0
 from memadapters.backends.mem0.options import Mem0Options, Places, with_secrets
 from memadapters.backends.mem0.other_stores import OtherTable
 from memadapters.backends.mem0.traces import Traces
 from memadapters.backends.native.backend import NativeBackend, wrong_embedder
 from memadapters.backends.native.escaping import escape_id
 from memadapters.backends.native.holding import HeldFolder, make_private
-from memadapters.backends.native.layout import ROW_FIELD
 from memadapters.backends.native.table import Record, Table
 from memadapters.embedders.base import Embedder
 from memadapters.errors import BackendError, import_extra, translated
@@ -42,13 +42,12 @@ class Mem0Backend(NativeBackend):
         self._provider, self._settings = store.provider, with_secrets(store.config)
         self._places = Places.of(setup, self._options.config)
         folder = self._places.store_folder
-        collection = re.sub(r"[^\w.-]", "_", str(self._settings.get("collection_name", "mem0")))
-        self._manifest = (folder or self._places.own_folder) / f"memadapters-{collection}.json"
+        self._manifest = self._places.manifest
         if folder is None or folder.is_relative_to(setup.path / "mem0"):
             self._make_own_folder()
         server = chroma.SERVER if self._provider == "chroma" else qdrant.SERVER
         self._is_new = folder is not None and not (folder.is_dir() and any(folder.iterdir()))
-        self.attach(folder and HeldFolder.take(folder, server))
+        self.attach(HeldFolder.take(folder, server) if folder else None)
 
     def open(self, embedder: Embedder) -> None:
         super().open(embedder)
@@ -61,12 +60,11 @@ class Mem0Backend(NativeBackend):
         config = {
             "vector_store": {"provider": self._provider, "config": self._connected_settings()},
             "history_db_path": str(history),
-            "llm": with_secrets(options.config.llm),
             "custom_instructions": options.config.custom_instructions,
             "version": options.config.version,
         }
         with self.lock:
-            self._memory = build_memory(config, embedder, infer=options.infer, timeout=options.timeout)
+            self._memory = build_memory(config, embedder)
             self.closers.callback(self._memory.close)
             self._traces = Traces(self._memory)
             self.table = self._open_table()
@@ -103,29 +101,30 @@ class Mem0Backend(NativeBackend):
             return None
         if not messages:
             return []
-        fields = {key: self.layout.native_value(key, value) for key, value in metadata.items()}
-        escaped = {key: metadata[key] for key, stored in fields.items() if stored is None}
-        fields = {key: stored for key, stored in fields.items() if key not in escaped}
-        scopes = {key: fields.pop(key) for key in SCOPES if key in fields}
-        fields[ROW_FIELD] = json.dumps({"metadata": escaped})
-        with self.writing():
-            cure = "Check [backend.mem0.config.llm], and that the model is reachable."
-            with translated(BackendError, "Mem0 couldn't extract memories", cure):
-                added = self._memory.add(
-                    [dict(message) for message in messages],
-                    user_id=escape_id(user_id),
-                    metadata=fields,
-                    **scopes,
-                )
-            records = list(self.table.fetch([result["id"] for result in added["results"]], vectors=True))
+        llm = self._llm
+
+        def ask(**request: Any) -> Any:
+            with self.write_paused():
+                return llm.generate_response(**request)
+
+        arguments = {"user_id": escape_id(user_id), **self.layout.add_arguments(metadata)}
+        cure = "Check [backend.mem0.config.llm], and that the model is reachable."
+        with self.writing(), translated(BackendError, "Mem0 couldn't extract memories", cure):
+            self._memory.llm = SimpleNamespace(generate_response=ask)
+            added = self._memory.add([dict(message) for message in messages], **arguments)
+            position = {result["id"]: at for at, result in enumerate(added["results"])}
+            records = list(self.table.fetch(list(position), vectors=True))
             self.table.noted(records)
             rows = self.note_added(user_id, records)
-        position = {result["id"]: at for at, result in enumerate(added["results"])}
-        return [Row(row.memory, row.vector, position[row.memory.id]) for row in rows]
+        return [replace(row, order=position[row.memory.id]) for row in rows]
 
     def state(self) -> Hashable:
         """Memories expire at midnight."""
         return super().state(), today()
+
+    @cached_property
+    def _llm(self) -> Any:
+        return build_llm(with_secrets(self._options.config.llm or {}), self._options.timeout)
 
     def _owners(self, user_id: str) -> list[str]:
         return [str(spelling) for spelling in self.layout.spellings(user_id)]
@@ -167,7 +166,7 @@ class Mem0Backend(NativeBackend):
         memory, held = self._memory, self.held
         store = memory.vector_store
         if self._provider == "chroma":
-            return ChromaTable(store.client, store.collection_name, held and held.folder)
+            return ChromaTable(store.client, store.collection_name, held.folder if held else None)
         if self._provider == "qdrant":
             table = qdrant.EmbeddedQdrantTable(store, "user_id") if held else qdrant.QdrantTable(store)
             if (dimension := table.dimension()) != self.embedder.dimension:

@@ -1,11 +1,13 @@
 """Mem0's payload."""
 
 import hashlib
+import json
+from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from typing import Any
 
 from memadapters.backends.native.escaping import escape_id, unescape_id
-from memadapters.backends.native.layout import Layout
+from memadapters.backends.native.layout import ROW_FIELD, Layout
 from memadapters.backends.native.table import Record
 from memadapters.records import Memory
 
@@ -52,6 +54,14 @@ class Mem0Layout(Layout):
             for key, value in super().native_metadata(fields).items()
             if key not in _STRUCTURE and not (key in _SPEAKER_FIELDS and value == "user")
         }
+
+    def add_arguments(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments under which `Memory.add` stores this metadata as we would."""
+        fields = {key: self.native_value(key, value) for key, value in metadata.items()}
+        escaped = {key: metadata[key] for key, stored in fields.items() if stored is None}
+        native = {key: stored for key, stored in fields.items() if key not in escaped}
+        scopes = {key: native.pop(key) for key in SCOPES if key in native}
+        return {**scopes, "metadata": {**native, ROW_FIELD: json.dumps({"metadata": escaped})}}
 
     def complete(self, record: Record, memory: Memory, replaced: Record | None) -> Record:
         old = replaced.fields if replaced else {}

@@ -7,17 +7,19 @@ import shutil
 import sys
 import tempfile
 import threading
-import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from pydantic import ValidationError
+
 from memadapters.embedders.base import Embedder
 from memadapters.errors import ConfigError, import_extra, translated
 
 _PLACEHOLDER = {"provider": "openai", "config": {"api_key": "unused"}}
+_CONFIG_CURE = "Check [backend.mem0.config] against Mem0's documentation."
 _import_lock = threading.Lock()
 
 
@@ -63,30 +65,28 @@ class _EmbeddingModel:
         return vectors
 
 
-def build_memory(config: dict[str, Any], embedder: Embedder, *, infer: bool, timeout: float) -> Any:
-    """A `mem0.Memory` that embeds with our embedder, and has a real LLM only if it is to infer."""
+def build_memory(config: dict[str, Any], embedder: Embedder) -> Any:
+    """A `mem0.Memory` that embeds with our embedder, and needs no key: its LLM is a placeholder."""
     mem0 = import_mem0()
-    llm = _llm_config(config.get("llm") or {}) if infer else _PLACEHOLDER
-    config = {**config, "embedder": _PLACEHOLDER, "llm": llm, "reranker": None}
-    cure = "Check [backend.mem0.config] against Mem0's documentation."
-    with translated(ConfigError, "Mem0 refused its config", cure):
+    config = {**config, "embedder": _PLACEHOLDER, "llm": _PLACEHOLDER}
+    try:
         parsed = mem0.configs.base.MemoryConfig(**config)
+    except ValidationError as error:
+        # The error's own text quotes the input, which may hold a password.
+        problems = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        raise ConfigError(f"Mem0 refused its config ({problems}). {_CONFIG_CURE}") from None
     store = parsed.vector_store.config
     if "embedding_model_dims" in type(store).model_fields.keys() - store.model_fields_set:
         store.embedding_model_dims = embedder.dimension
     mem0.memory.main.logger.addFilter(_is_not_about_keywords)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Payload indexes have no effect")
-            memory = mem0.Memory(parsed)
+        memory = mem0.Memory(parsed)
     finally:
         mem0.memory.main.logger.removeFilter(_is_not_about_keywords)
     memory.embedding_model = _EmbeddingModel(embedder)
     if parsed.vector_store.provider == "qdrant":
         # With fastembed installed, the first write would download a keyword model.
         memory.vector_store._bm25_encoder = False
-    if parsed.llm.provider == "openai":
-        memory.llm.client.timeout = timeout
     return memory
 
 
@@ -94,15 +94,17 @@ def _is_not_about_keywords(record: logging.LogRecord) -> bool:
     return "keyword search" not in str(record.msg)
 
 
-def _llm_config(llm: dict[str, Any]) -> dict[str, Any]:
-    settings = llm.get("config") or {}
-    has_key = (
-        settings.get("api_key") or os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENROUTER_API_KEY")
-    )
-    if has_key or llm.get("provider", "openai") != "openai":
-        return llm
-    if settings.get("openai_base_url") or os.environ.get("OPENAI_BASE_URL"):
-        return {**llm, "config": {**settings, "api_key": "unused"}}
-    raise ConfigError(
-        "backend.mem0.infer needs an LLM. Export OPENAI_API_KEY, or set [backend.mem0.config.llm] to another."
-    )
+def build_llm(llm: dict[str, Any], timeout: float) -> Any:
+    provider, settings = llm.get("provider", "openai"), dict(llm.get("config") or {})
+    keys = settings.get("api_key"), os.environ.get("OPENAI_API_KEY"), os.environ.get("OPENROUTER_API_KEY")
+    if provider == "openai" and not any(keys):
+        if not (settings.get("openai_base_url") or os.environ.get("OPENAI_BASE_URL")):
+            raise ConfigError(
+                "backend.mem0.infer needs an LLM. Export OPENAI_API_KEY, or set [backend.mem0.config.llm]."
+            )
+        settings["api_key"] = "unused"
+    with translated(ConfigError, "Mem0 refused backend.mem0.config.llm", _CONFIG_CURE):
+        model = import_mem0().utils.factory.LlmFactory.create(provider, settings)
+    if provider == "openai":
+        model.client.timeout = timeout
+    return model

@@ -1,6 +1,8 @@
 """The `[backend.mem0]` table, and where it puts the store."""
 
+import hashlib
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,11 @@ from pydantic import Field
 from memadapters.backends.base import BackendSetup
 from memadapters.config import Options
 from memadapters.errors import ConfigError
+from memadapters.redaction import redact_text
 
 QDRANT_MARKER = "meta.json"
 _EMBEDDED_PROVIDERS = ("qdrant", "chroma", "faiss")
+_ADDRESS_KEYS = ("url", "host", "port", "dbname", "connection_string")
 _SERVER_KEYS = ("url", "host", "api_key", "client")
 
 
@@ -46,6 +50,7 @@ class Places:
     store_folder: Path | None
     """None for a store on a server."""
     history: Path
+    manifest: Path
 
     @classmethod
     def of(cls, setup: BackendSetup, config: Mem0Config) -> "Places":
@@ -66,7 +71,12 @@ class Places:
         else:
             folder = own / store.provider
         history = config.history_db_path
-        return cls(own, folder, setup.path.parent / history.expanduser() if history else own / "history.db")
+        history = setup.path.parent / history.expanduser() if history else own / "history.db"
+        name = re.sub(r"[^\w.-]", "_", str(store.config.get("collection_name", "mem0")))
+        if folder is None:
+            address = [store.provider, setup.url, *map(store.config.get, _ADDRESS_KEYS)]
+            name += "-" + hashlib.sha256(redact_text(str(address)).encode()).hexdigest()[:12]
+        return cls(own, folder, history, (folder or own) / f"memadapters-{name}.json")
 
 
 def with_secrets(value: Any) -> Any:

@@ -64,7 +64,8 @@ class OtherTable(Table):
         )
 
     def search(self, selection: Selection, vector: Vectors, limit: int) -> list[Record]:
-        hits = self._store.search(query="", vectors=vector.tolist(), top_k=limit, filters=_filters(selection))
+        filters = {selection.owner.field: selection.owner.values[0]}
+        hits = self._store.search(query="", vectors=vector.tolist(), top_k=limit, filters=filters)
         return self._with_vectors(_records(hits))
 
     def write(self, records: Sequence[Record], replaced: Mapping[str, Record]) -> None:
@@ -87,10 +88,13 @@ class OtherTable(Table):
             self._vectors.discard(record_id)
 
     def _owned(self, selection: Selection, limit: int | None) -> list[Record]:
-        filters, owner = _filters(selection), selection.owner
-        records = _listed(self._store, filters, limit) if limit else list_all(self._store, filters)
-        # Some stores match a filter loosely.
-        return [record for record in records if record.fields.get(owner.field) in owner.values]
+        field, owned = selection.owner.field, []
+        for owner in selection.owner.values:
+            filters = {field: owner}
+            records = _listed(self._store, filters, limit) if limit else list_all(self._store, filters)
+            # Some stores match a filter loosely, or take "*" for everyone.
+            owned += [record for record in records if record.fields.get(field) == owner]
+        return owned
 
     def _with_vectors(self, records: list[Record]) -> list[Record]:
         texts = {record.id: str(record.fields.get("data")) for record in records}
@@ -106,10 +110,6 @@ class OtherTable(Table):
             vectors[record_id] = vector
             self._vectors.put(record_id, (hash(texts[record_id]), vector.copy()))
         return [record._replace(vector=vectors[record.id]) for record in records]
-
-
-def _filters(selection: Selection) -> dict[str, Any]:
-    return {selection.owner.field: selection.owner.values[0]}
 
 
 def _listed(store: Any, filters: dict[str, Any] | None, limit: int) -> list[Record]:

@@ -22,7 +22,7 @@ def embedded_client(held: HeldFolder) -> Any:
     def create() -> Any:
         client_class = import_extra("qdrant_client", "mem0").QdrantClient
         try:
-            return client_class(path=str(held.folder), force_disable_check_same_thread=True)
+            client = client_class(path=str(held.folder), force_disable_check_same_thread=True)
         except RuntimeError as error:
             if "already accessed" in str(error):
                 raise held.in_use() from None
@@ -32,6 +32,9 @@ def embedded_client(held: HeldFolder) -> Any:
                 f"{held.folder / QDRANT_MARKER} or a collection beside it is damaged, and was left as it is "
                 f"({type(error).__name__}). Restore it from a backup."
             ) from error
+        # Mem0 takes any client that it is given for a server's. Local Qdrant would warn, and rewrite a file.
+        client.create_payload_index = lambda **_: None
+        return client
 
     return held.share("qdrant", create, lambda client: client.close())
 

@@ -145,20 +145,38 @@ class NativeBackend(Backend):
         if self.held:
             self.held.require_own_process()
         with self.lock:
-            if (state := self.state()) != self._mirrored_state:
-                self._mirrors.clear()
-                self.table.forget()
-                self._mirrored_state = state
+            self._drop_stale_mirrors()
             yield
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """After a failure the state no longer matches, so the mirrors are read afresh."""
         with self.reading():
-            if self.held:
-                self.held.writes += 1
+            self._count_write()
             yield
             self._mirrored_state = self.state()
+
+    @contextmanager
+    def write_paused(self) -> Iterator[None]:
+        """Lets other threads in, during a slow step of a write that has changed nothing yet."""
+        self._mirrored_state = self.state()
+        self.lock.release()
+        try:
+            yield
+        finally:
+            self.lock.acquire()
+            self._drop_stale_mirrors()
+            self._count_write()
+
+    def _count_write(self) -> None:
+        if self.held:
+            self.held.writes += 1
+
+    def _drop_stale_mirrors(self) -> None:
+        if (state := self.state()) != self._mirrored_state:
+            self._mirrors.clear()
+            self.table.forget()
+            self._mirrored_state = state
 
     def _mirror(self, user_id: str) -> RowIndex:
         mirror = self._mirrors.get(user_id)

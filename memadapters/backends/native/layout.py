@@ -1,7 +1,7 @@
 """Turns rows into a store's records and back.
 
-Scalar metadata lies in fields of its own. The rest of a row is JSON in one field, and its short attributes are
-repeated in fields that a server can filter on. A record with none of our fields reads as it is.
+Scalar metadata lies in fields of its own. The rest of a row is JSON in one field, and its short
+attributes are repeated in fields that a server can filter on. A record without our fields reads as it is.
 """
 
 import hashlib
