@@ -19,7 +19,7 @@ class CsvReader(DatasetReader):
         return path.suffix.lower() in (".csv", ".tsv", ".txt")
 
     def read(self, path: Path) -> Iterator[Case]:
-        """Rows with one id, or with no id and one query, are a case. A row with neither continues the last."""
+        """Rows with one id, or else one query, are a case. A row with neither continues the last."""
         drafts: dict[tuple[str, ...], tuple[Entry, dict[str, Any]]] = {}
         key: tuple[str, ...] = ()
         for entry in read_csv(path, required=("query", "text"), aliases=_ALIASES):
