@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from memadapters.backends.mem0.options import QDRANT_MARKER
+from memadapters.backends.mem0.qdrant_transactions import one_transaction
 from memadapters.backends.native.escaping import is_uuid
 from memadapters.backends.native.holding import HeldFolder
 from memadapters.backends.native.table import Condition, Record, Selection, Table, batches
@@ -110,7 +111,8 @@ class EmbeddedQdrantTable(QdrantTable):
         return sorted(found for owner in selection.owner.values for found in noted.get(owner, ()))[:limit]
 
     def write(self, records: Sequence[Record], replaced: Mapping[str, Record]) -> None:
-        super().write(records, replaced)
+        with one_transaction(self._client, self._name, len(records)):
+            super().write(records, replaced)
         self.noted(records)
 
     def noted(self, records: Sequence[Record]) -> None:
@@ -120,7 +122,8 @@ class EmbeddedQdrantTable(QdrantTable):
     def delete(self, ids: Sequence[str]) -> None:
         for record in self.fetch(ids, vectors=False) if self._noted is not None else ():
             self._ids_by_owner()[record.fields[self._user_field]].discard(record.id)
-        super().delete(ids)
+        with one_transaction(self._client, self._name, len(ids)):
+            super().delete(ids)
 
     def forget(self) -> None:
         self._noted = None

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from itertools import islice
 
 from memadapters.backends.base import Backend, BackendSetup, Capabilities, Filter, Row
@@ -106,6 +106,12 @@ class NativeBackend(Backend):
                         return rows
                     asked *= 4
             return super().nearest(user_id, vector, limit, where)
+
+    def exclusive(self, user_id: str) -> AbstractContextManager[object]:
+        if self.held is None:
+            return nullcontext()
+        self.held.require_own_process()
+        return self.held.writers_lock
 
     def close(self) -> None:
         self._mirrors.clear()

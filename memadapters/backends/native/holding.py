@@ -23,6 +23,7 @@ class HeldFolder:
     def __init__(self, folder: Path, server: str) -> None:
         self.folder = folder
         self.lock = threading.RLock()
+        self.writers_lock = threading.RLock()
         self.writes = 0
         """Counts every layer's writes, so that each can tell when its mirror is stale."""
         self._server = server
