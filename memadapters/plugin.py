@@ -3,6 +3,8 @@
 from memadapters.backends.base import Backend, BackendSetup, Capabilities, Filter, Row
 from memadapters.config import Options
 from memadapters.embedders.base import Embedder, EmbedderSetup, Vectors
+from memadapters.evaluation.cases import Case, CaseMemory
+from memadapters.evaluation.readers.base import DatasetReader
 from memadapters.gates.base import Annotation, Candidate, Gate, GateRequest, GateSetup
 from memadapters.hooks import Register, hookimpl
 
@@ -12,6 +14,9 @@ __all__ = [
     "BackendSetup",
     "Candidate",
     "Capabilities",
+    "Case",
+    "CaseMemory",
+    "DatasetReader",
     "Embedder",
     "EmbedderSetup",
     "Filter",
