@@ -21,6 +21,7 @@ from memadapters.redaction import redact_text
 Problem = Literal["rate_limited", "timeout", "connection", "http_error", "malformed", "empty", "cut_off"]
 
 _MAX_DETAIL_CHARACTERS = 300
+_MAX_UNREACHABLE_IN_A_ROW = 10
 _FATAL_STATUS_CURES = {
     401: "Check the key in {key_env}.",
     403: "Check that the key in {key_env} may use this model.",
@@ -93,7 +94,7 @@ class ReplyCache:
 
 
 class ChatModel:
-    """A call that fails gives a reply with a problem. Only an endpoint that is set up wrongly raises.
+    """A call that fails gives a reply with a problem. Only an endpoint that is wrong or gone raises.
 
     The official client does the retrying: it backs off, and waits as long as Retry-After asks.
     """
@@ -104,6 +105,7 @@ class ChatModel:
         self._client: Any = None
         self._lock = threading.Lock()
         self._has_answered = False
+        self._unreachable_in_a_row = 0
         self._refused_parameters: set[str] = set()
 
     def ask(self, prompt: Prompt) -> Reply:
@@ -165,7 +167,7 @@ class ChatModel:
                 self._refused_parameters.add(refused)
                 return self._call(prompt)
             return self._status_failure(error.status_code, error.message)
-        self._has_answered = True
+        self._has_answered, self._unreachable_in_a_row = True, 0
         return _read_completion(response.content)
 
     def _parameters(self, prompt: Prompt) -> dict[str, Any]:
@@ -193,7 +195,10 @@ class ChatModel:
 
     def _connection_failure(self, cause: BaseException) -> Reply:
         detail = self._without_secrets(f"{type(cause).__name__}: {cause}")
-        if not self._has_answered and type(cause).__name__ in ("ConnectError", "UnsupportedProtocol"):
+        if type(cause).__name__ not in ("ConnectError", "UnsupportedProtocol"):
+            return Reply(problem="connection", detail=detail)
+        self._unreachable_in_a_row += 1
+        if not self._has_answered or self._unreachable_in_a_row >= _MAX_UNREACHABLE_IN_A_ROW:
             raise ConfigError(
                 f"{self.endpoint.address} can't be reached ({detail}). Start the server, or check the URL."
             ) from None

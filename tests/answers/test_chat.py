@@ -110,6 +110,17 @@ def test_a_stopped_server_is_an_error():
         ask(server, prompt())
 
 
+def test_a_server_that_goes_away_ends_the_run_and_loses_no_reply():
+    server = ChatServer()
+    with ChatModel(Endpoint(model="small", base_url=server.url, retries=0), CACHE) as model:
+        with server:
+            model.ask(prompt())
+        assert model.ask(prompt("next")).problem == "connection"
+        with pytest.raises(MemAdaptersError, match="can't be reached"):
+            model.ask_many(prompt(str(number)) for number in range(100))
+        assert model.ask(prompt()).text == "OK"
+
+
 def test_parameters_that_a_reasoning_model_refuses_are_replaced():
     def respond(request):
         for name in {"max_tokens", "temperature"} & request.keys():
