@@ -62,11 +62,10 @@ def paired_difference(first: ArrayLike, second: ArrayLike, groups: Sequence[str]
     gaps, sizes = _by_group(np.subtract(first, second, dtype=float), np.ones(len(groups)), groups)
     if not len(sizes):
         return None
-    changed, random = gaps[gaps != 0], np.random.default_rng(SEED)
+    steps, repeats = np.unique(abs(gaps), return_counts=True)
     draws = 5 * RESAMPLES
-    as_large = sum(
-        abs(changed @ random.choice((-1, 1), len(changed))) >= abs(gaps.sum()) - 1e-9 for _ in range(draws)
-    )
+    sums = (2 * np.random.default_rng(SEED).binomial(repeats, 0.5, (draws, len(repeats))) - repeats) @ steps
+    as_large = int((abs(sums) >= abs(gaps.sum()) - 1e-9).sum())
     low, high = _bootstrap(gaps, sizes)
     return Difference(
         difference=gaps.sum() / sizes.sum(), low=low, high=high, p_value=(as_large + 1) / (draws + 1)

@@ -1,6 +1,5 @@
 """What became of one case's memories under one setting."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -10,7 +9,6 @@ KEPT, REWRITTEN, DROPPED, NOT_RETRIEVED = "k", "r", "d", "-"
 ACTION_NAMES = {KEPT: "keep", REWRITTEN: "rewrite", DROPPED: "drop", NOT_RETRIEVED: "not retrieved"}
 
 _LETTERS = {name: letter for letter, name in ACTION_NAMES.items()}
-_BYTES_PER_TOKEN = 4
 
 
 class Explanation(NamedTuple):
@@ -30,13 +28,13 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of(cls, texts: Sequence[str], recall: Recall, latency_ms: float, *, explained: bool = True) -> Self:
-        decisions = {item.memory.text: item for item in recall.decisions if not item.memory.pinned}
+        decisions = {item.memory.text: item for item in recall.decisions}
         return cls(
             "".join(
                 _LETTERS[decisions[text].action] if text in decisions else NOT_RETRIEVED for text in texts
             ),
             sum(item.code == "unjudged" for item in decisions.values()),
-            estimate_tokens(recall.context),
+            recall.tokens,
             latency_ms,
             {
                 text: Explanation(item.score, item.code, item.reason)
@@ -48,8 +46,3 @@ class Outcome(NamedTuple):
 
 def is_delivered(action: str) -> bool:
     return action in (KEPT, REWRITTEN)
-
-
-def estimate_tokens(text: str) -> int:
-    """Each model counts in its own way, so this is the usual rule of thumb."""
-    return math.ceil(len(text.encode()) / _BYTES_PER_TOKEN)

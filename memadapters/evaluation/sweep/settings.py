@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 from importlib.util import find_spec
-from typing import Literal
+from typing import Any, Literal
 
 from memadapters.config import Config
 from memadapters.errors import InputError
@@ -41,11 +41,14 @@ class Setting(Record):
         )
 
     def applied_to(self, config: Config) -> Config:
+        return config.replace(**self.sections())
+
+    def sections(self) -> dict[str, dict[str, Any]]:
         """Shadow mode and a forgiving `on_error` would hide the very decisions that are being measured."""
-        gate: dict[str, object] = {"name": self.gate, "mode": "enforce", "on_error": "raise"}
+        gate: dict[str, Any] = {"name": self.gate, "mode": "enforce", "on_error": "raise"}
         if self.strictness is not None:
             gate["strictness"] = self.strictness
-        return config.replace(gate=gate, retrieval={"threshold": self.threshold})
+        return {"gate": gate, "retrieval": {"threshold": self.threshold}}
 
     def as_toml(self) -> str:
         strictness = "" if self.strictness is None else f"strictness = {self.strictness}\n"
