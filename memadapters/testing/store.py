@@ -54,7 +54,7 @@ class Store:
     def layer(self) -> MemoryLayer:
         """Opens again after `close`."""
         if self._layer is None:
-            self._layer = MemoryLayer(self._config, embedder=EMBEDDER)
+            self._layer = self.new_layer()
         return self._layer
 
     def close(self) -> None:
@@ -62,8 +62,7 @@ class Store:
         if layer:
             layer.close()
 
-    def layer_with(self, embedder: WordEmbedder) -> MemoryLayer:
-        self.close()
+    def new_layer(self, embedder: WordEmbedder = EMBEDDER) -> MemoryLayer:
         return MemoryLayer(self._config, embedder=embedder)
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -76,6 +77,11 @@ class AnswersFromAStaleCache(JsonBackend):
         return self.cache.setdefault(user_id, super().nearest(user_id, vector, limit, where))
 
 
+class LocksNothing(JsonBackend):
+    def exclusive(self, user_id):
+        return nullcontext()
+
+
 class ForgetsItsManifest(JsonBackend):
     def read_manifest(self):
         return None
@@ -97,6 +103,7 @@ class ForgetsItsManifest(JsonBackend):
         (KeepsABackup, "delete_erases_text_if_promised"),
         (KeepsABackup, "files_are_private"),
         (AnswersFromAStaleCache, "a_constraint_from_a_second_process_is_seen_or_refused"),
+        (LocksNothing, "exclusive_keeps_other_writers_out"),
         (ForgetsItsManifest, "the_store_remembers_its_embedder"),
     ],
 )

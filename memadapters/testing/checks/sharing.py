@@ -1,8 +1,9 @@
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
+from memadapters.backends.base import Backend
 from memadapters.errors import ConfigError
 from memadapters.records import Memory
 from memadapters.testing.checks import Checks
@@ -35,7 +36,8 @@ class SharingChecks(Checks):
         """`read_manifest` must return the text last given to `write_manifest`, even before `open`."""
         store.layer.add("Likes tea.", user_id="ann")
         store.layer.clear(user_id="ann")
-        with store.layer_with(_OtherEmbedder()) as layer, pytest.raises(ConfigError, match="another-model"):
+        store.close()
+        with store.new_layer(_OtherEmbedder()) as layer, pytest.raises(ConfigError, match="another-model"):
             layer.add("Keeps bees.", user_id="ann")
         assert store.texts("ann") == []
 
@@ -71,6 +73,21 @@ class SharingChecks(Checks):
             list(pool.map(store.in_another_process, [write.format("Left"), write.format("Right")]))
         expected = [f"{side} {at}" for side in ("Left", "Right", "Both") for at in range(15)]
         assert sorted(store.texts("ann")) == sorted(expected)
+
+    def test_exclusive_keeps_other_writers_out(self, store: Store) -> None:
+        """`exclusive` must make another connection's `exclusive` for this user wait, and then let it in."""
+        store.require("multiprocess")
+        memory = store.layer.add("Likes tea.", user_id="ann")
+        with store.backend() as backend, store.new_layer() as other, ThreadPoolExecutor(1) as pool:
+            if type(backend).exclusive is Backend.exclusive:
+                pytest.skip("the backend doesn't implement exclusive, so the later of two updates wins whole")
+            other.warmup()
+            with backend.exclusive("ann"):
+                update = pool.submit(other.update, memory.id, user_id="ann", metadata={"source": "chat"})
+                assert not wait([update], timeout=0.5).done
+                backend.put("ann", [row_of(memory_of(memory.id, "Likes coffee."))])
+            update.result()
+        assert store.texts("ann", source="chat") == ["Likes coffee."]
 
     def test_eight_threads_share_a_layer(self, store: Store) -> None:
         """Let any thread use your connection. Unless calls may overlap, declare threadsafe=False."""

@@ -42,22 +42,17 @@ class Server:
 
     def retain(self, bank: str, items: Sequence[dict[str, Any]]) -> None:
         # "chunks" keeps the text as it is, also on a server that has an LLM.
-        self._wait(
-            lambda: self._client.acreate_bank(
-                bank, retain_extraction_mode="chunks", enable_observations=False
-            )
-        )
+        settings: dict[str, Any] = {"retain_extraction_mode": "chunks", "enable_observations": False}
+        self._wait(lambda: self._client.acreate_bank(bank, **settings))
         for start in range(0, len(items), _DOCUMENTS_PER_RETAIN):
             batch = list(items[start : start + _DOCUMENTS_PER_RETAIN])
             if not self._wait(partial(self._client.aretain_batch, bank, batch, retain_async=False)).success:
                 raise BackendError("Hindsight didn't store the memories. See its log, and try again.")
 
     def recall(self, bank: str, query: str) -> list[Metadata]:
-        shortened = query.encode()[:_QUERY_BYTES].decode(errors="ignore")
+        text = query.encode()[:_QUERY_BYTES].decode(errors="ignore")
         found = self._if_found(
-            lambda: self._client.arecall(
-                bank, shortened, max_tokens=_RECALL_TOKENS, min_scores={"semantic": 0}
-            )
+            lambda: self._client.arecall(bank, text, max_tokens=_RECALL_TOKENS, min_scores={"semantic": 0})
         )
         return [result.metadata or {} for result in found.results] if found else []
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -110,6 +111,9 @@ class PgvectorBackend(Backend):
 
     def clear(self, user_id: str) -> None:
         self._query("DELETE FROM {rows} WHERE user_id = %s", user_id)
+
+    def exclusive(self, user_id: str) -> AbstractContextManager[None]:
+        return self._database.locked(f"{self.setup.options.table}:{user_id}")
 
     def close(self) -> None:
         self._database.close()

@@ -17,7 +17,7 @@ from memadapters import BackendError, ConfigError
 Connection = psycopg.Connection[TupleRow]
 T = TypeVar("T")
 
-# The server's own timeout should come first, because it leaves the connection usable.
+# The server's own timeout should come first, because it also stops the statement.
 _GRACE_SECONDS = 1
 
 
@@ -32,6 +32,7 @@ class Database:
                 "with special characters percent-encoded."
             ) from None
         self._timeout = timeout
+        self._locker = threading.local()
         settings: dict[str, Any] = {
             "autocommit": True,
             "connect_timeout": math.ceil(timeout),
@@ -57,21 +58,55 @@ class Database:
 
     def run(self, work: Callable[[Connection], T]) -> T:
         """`work` must be safe to repeat: it runs again if its connection turns out to be dead."""
+        if connection := getattr(self._locker, "connection", None):
+            with self._deadline(connection):
+                return work(connection)
+        connection, result = self._begin(work)
+        self._pool.putconn(connection)
+        return result
+
+    @contextmanager
+    def locked(self, name: str) -> Iterator[None]:
+        """Holds a lock across hosts. Meanwhile this thread's work uses the connection that holds it."""
+        lock = "SELECT pg_advisory_lock(hashtextextended(%s, 0))"
+        connection, _ = self._begin(lambda connection: connection.execute(lock, [name]))
+        self._locker.connection = connection
+        try:
+            yield
+        finally:
+            self._locker.connection = None
+            try:
+                with self._deadline(connection):
+                    connection.execute("SELECT pg_advisory_unlock_all()")
+            except (psycopg.Error, BackendError):
+                connection.close()  # That frees the lock too.
+            finally:
+                self._pool.putconn(connection)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _begin(self, work: Callable[[Connection], T]) -> tuple[Connection, T]:
+        """The result, and the live connection that gave it, which the caller returns to the pool."""
         try:
             return self._attempt(work)
         except psycopg.OperationalError:
             self._pool.drain()
             return self._attempt(work)
 
-    def close(self) -> None:
-        self._pool.close()
-
-    def _attempt(self, work: Callable[[Connection], T]) -> T:
+    def _attempt(self, work: Callable[[Connection], T]) -> tuple[Connection, T]:
         try:
-            with self._pool.connection() as connection, self._deadline(connection):
-                return work(connection)
-        except (PoolTimeout, psycopg.errors.QueryCanceled):
+            connection = self._pool.getconn()
+        except PoolTimeout:
             raise self._timed_out() from None
+        try:
+            with self._deadline(connection):
+                return connection, work(connection)
+        except BaseException as error:
+            if not isinstance(error, psycopg.ProgrammingError):
+                connection.close()  # Interrupted work may have got its lock all the same.
+            self._pool.putconn(connection)
+            raise
 
     def _configure(self, connection: Connection) -> None:
         milliseconds = str(math.ceil(self._timeout * 1000))
@@ -94,8 +129,8 @@ class Database:
             timer.start()
             try:
                 yield
-            except psycopg.OperationalError:
-                if expired.is_set():
+            except psycopg.OperationalError as error:
+                if expired.is_set() or isinstance(error, psycopg.errors.QueryCanceled):
                     raise self._timed_out() from None
                 raise
             finally:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from memadapters import BackendError, ConfigError, MemoryLayer
+from memadapters import BackendError, ConfigError, MemoryLayer, NotFoundError
 from memadapters.testing import BackendSuite, WordEmbedder
 
 pytest.importorskip("memadapters_pgvector", reason="needs: pip install ./plugins/memadapters-pgvector")
@@ -69,6 +69,15 @@ def test_the_url_may_come_from_the_environment(url, table, monkeypatch):
     with open_layer(None, table=table) as unnamed, open_layer(url, table=table) as named:
         unnamed.add("Likes tea.", user_id="ann")
         assert texts(named) == ["Likes tea."]
+
+
+def test_one_connection_is_enough_and_a_failed_write_frees_its_lock(url, table):
+    with open_layer(url, table=table, pool_size=1) as first, open_layer(url, table=table) as second:
+        with pytest.raises(NotFoundError):
+            first.update("absent", user_id="ann", text="Likes tea.")
+        second.add("Keeps bees.", user_id="ann")
+        first.add("Likes tea.", user_id="ann")
+        assert texts(first) == ["Keeps bees.", "Likes tea."]
 
 
 def test_it_recovers_after_a_restart(url):

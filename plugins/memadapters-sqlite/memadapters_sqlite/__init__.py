@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -67,6 +68,12 @@ class SqliteBackend(Backend):
         for name, allowed in where.attributes.items():
             values += [f'$."{name}"', json.dumps(list(allowed))]
         return self._select(user_id, HAS_ATTRIBUTE * len(where.attributes), values)
+
+    @contextmanager
+    def exclusive(self, user_id: str) -> Iterator[None]:
+        with self.db:
+            self.db.execute("BEGIN IMMEDIATE")
+            yield
 
     def close(self) -> None:
         self.db.close()
