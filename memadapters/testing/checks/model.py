@@ -112,6 +112,9 @@ class ModelChecks(Checks):
     def test_any_sequence_of_calls_matches_a_dictionary(self, store: Store) -> None:
         """Replay the steps shown: after the last, the store differs from a dictionary given the same."""
         runs = count()
-        run_state_machine_as_test(  # type: ignore[no-untyped-call]
-            lambda: _StoreAgainstDictionary(store, next(runs)), settings=_SETTINGS
-        )
+
+        class Run(_StoreAgainstDictionary):
+            def __init__(self) -> None:
+                super().__init__(store, next(runs))
+
+        run_state_machine_as_test(Run, settings=_SETTINGS)
