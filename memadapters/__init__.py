@@ -11,14 +11,17 @@ from memadapters.errors import (
     NotFoundError,
     PluginError,
 )
+from memadapters.integrations.asynchronous import AsyncMemoryLayer
 from memadapters.layer import MemoryLayer
-from memadapters.records import Decision, Hit, Memory, Recall
+from memadapters.records import Cut, Decision, Hit, Memory, PreparedMessages, Recall, Rule
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AsyncMemoryLayer",
     "BackendError",
     "ConfigError",
+    "Cut",
     "Decision",
     "EmbedderError",
     "GateError",
@@ -30,5 +33,7 @@ __all__ = [
     "MemoryLayer",
     "NotFoundError",
     "PluginError",
+    "PreparedMessages",
     "Recall",
+    "Rule",
 ]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from memadapters.errors import ConfigError, suggestion
 from memadapters.redaction import redact
@@ -94,11 +94,35 @@ class GateConfig(PluggableSection):
     llm: LlmConfig = LlmConfig()
 
 
+class ContextConfig(Options):
+    max_tokens: int | None = Field(default=None, ge=1, strict=True)
+    window: int | None = Field(default=None, ge=1, strict=True)
+    reply_tokens: int | None = Field(default=None, ge=0, strict=True)
+    max_tool_tokens: int | None = Field(default=None, ge=50, strict=True)
+    repeat_rules: bool = Field(default=True, strict=True)
+    placement: Literal["separate", "merged"] = "separate"
+
+    @property
+    def reply_room(self) -> int:
+        return min(1024, (self.window or 0) // 4) if self.reply_tokens is None else self.reply_tokens
+
+    @property
+    def tool_result_room(self) -> int:
+        return self.max_tool_tokens or max(50, (self.window or 0) // 8)
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> Self:
+        if self.window and self.reply_room >= self.window:
+            raise ValueError("reply_tokens must be less than window, which holds the request as well")
+        return self
+
+
 class Config(Options):
     backend: BackendConfig = BackendConfig()
     embedder: EmbedderConfig = EmbedderConfig()
     retrieval: RetrievalConfig = RetrievalConfig()
     gate: GateConfig = GateConfig()
+    context: ContextConfig = ContextConfig()
 
     @classmethod
     def load(cls, source: "ConfigSource | None" = None) -> Self:

@@ -4,6 +4,7 @@ import builtins
 import threading
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from memadapters import validation as check
@@ -13,11 +14,12 @@ from memadapters.embedders.base import Embedder
 from memadapters.embedders.pool import EmbedderPool
 from memadapters.errors import InputError, MemAdaptersError
 from memadapters.gates.runner import GateRunner
+from memadapters.integrations.prepare import prepare_request
 from memadapters.messages import Message, read_turns
-from memadapters.recall.pipeline import run_recall
-from memadapters.recall.retrieval import Retrieved, retrieve
-from memadapters.recall.screening import as_candidates, read_items
-from memadapters.records import Hit, Memory, Recall, detach
+from memadapters.recall import feedback
+from memadapters.recall.recaller import Recaller
+from memadapters.recall.tokens import TokenCounter, choose_counter
+from memadapters.records import Hit, Memory, PreparedMessages, Recall, Rule, detach
 from memadapters.registry import registry
 from memadapters.store.guarded import GuardedBackend, chronological
 from memadapters.store.opening import open_backend
@@ -35,22 +37,36 @@ class MemoryLayer:
     """Stores memories, and decides which of them a model should see. Safe across threads.
 
     The store opens on first use. `embedder` takes the place of the configured one, so that layers can
-    share a model.
+    share a model. `token_counter` takes the place of the built-in estimate of a text's tokens.
     """
 
-    def __init__(self, config: ConfigSource | None = None, *, embedder: Embedder | None = None) -> None:
+    def __init__(
+        self,
+        config: ConfigSource | None = None,
+        *,
+        embedder: Embedder | None = None,
+        token_counter: TokenCounter | None = None,
+    ) -> None:
         self._config = Config.load(config)
+        self._count = choose_counter(token_counter)
         self._backend_choice = registry().choose("backend", self._config.backend)
         self._embedders = EmbedderPool(self._config, embedder)
         self._gate = GateRunner(self._config.gate, self._embedders.for_gate())
+        self._recaller = partial(Recaller, self._config, self._gate, self._count)
         self._opened: _Store | None = None
         self._closed = False
         self._lock = threading.Lock()
 
     @classmethod
-    def from_config(cls, config: ConfigSource, *, embedder: Embedder | None = None) -> Self:
+    def from_config(
+        cls,
+        config: ConfigSource,
+        *,
+        embedder: Embedder | None = None,
+        token_counter: TokenCounter | None = None,
+    ) -> Self:
         """Takes the path of a TOML file, or a dict of the same shape."""
-        return cls(config, embedder=embedder)
+        return cls(config, embedder=embedder, token_counter=token_counter)
 
     @property
     def capabilities(self) -> Capabilities:
@@ -72,9 +88,8 @@ class MemoryLayer:
         pinned: bool = False,
     ) -> Memory:
         """Stores a memory. The same text with the same metadata moves the existing memory forward."""
-        return self.add_many([text], user_id=user_id, metadata=metadata, stated_at=stated_at, pinned=pinned)[
-            0
-        ]
+        added = self.add_many([text], user_id=user_id, metadata=metadata, stated_at=stated_at, pinned=pinned)
+        return added[0]
 
     def add_many(
         self,
@@ -91,7 +106,8 @@ class MemoryLayer:
             check.check_text(text, "A memory's text" if len(batch) == 1 else f"texts[{at}]")
         user_id, metadata = check.check_id(user_id), check.check_metadata(metadata)
         moment = None if stated_at is None else check.check_time(stated_at)
-        return _detached(self._store.writer.add(user_id, batch, metadata, moment, bool(pinned)))
+        pinned = _check_flag(pinned, "pinned")
+        return _detached(self._store.writer.add(user_id, batch, metadata, moment, pinned))
 
     def ingest(
         self, messages: Iterable[Message], *, user_id: str, metadata: Metadata | None = None
@@ -118,22 +134,32 @@ class MemoryLayer:
         top_k: int | None = None,
         where: Metadata | None = None,
         history: Iterable[Message] | None = None,
+        max_tokens: int | None = None,
     ) -> Recall:
-        """Retrieves, applies the threshold and the gate, and lays out the context."""
-        query, turns = check.check_query(query), read_turns(history)
-        user_id, conditions = check.check_id(user_id), check.check_where(where)
-        threshold, limit = self._threshold(threshold), self._top_k(top_k)
-        backend, max_constraints = self._store.backend, self._config.retrieval.max_constraints
-        return run_recall(
-            query,
-            turns,
-            embedder=backend.embedder,
-            gate=self._gate,
-            threshold=threshold,
-            find=lambda asked, gate: retrieve(
-                backend, gate, user_id, asked, top_k=limit, max_constraints=max_constraints, where=conditions
-            ),
-        )
+        """Retrieves, applies the threshold, the gate and the budget, and lays out the context."""
+        query, turns, user_id = check.check_query(query), read_turns(history), check.check_id(user_id)
+        recaller = self._recaller(threshold=threshold, top_k=top_k, where=where, max_tokens=max_tokens)
+        return recaller.recall(self._store.backend, user_id, query, turns)
+
+    def prepare(
+        self,
+        messages: Iterable[Message],
+        *,
+        user_id: str,
+        threshold: float | None = None,
+        top_k: int | None = None,
+        where: Metadata | None = None,
+        max_tokens: int | None = None,
+        tools: Iterable[Any] | None = None,
+    ) -> PreparedMessages:
+        """A copy of OpenAI-style messages with the memories for the last user turn, cut to fit the window.
+
+        `tools` are the request's tool definitions, which are only counted.
+        """
+        user_id = check.check_id(user_id)
+        recaller = self._recaller(threshold=threshold, top_k=top_k, where=where, max_tokens=max_tokens)
+        recall = partial(recaller.recall, self._store.backend, user_id)
+        return prepare_request(messages, tools, recall, self._config.context, self._count)
 
     def screen(
         self,
@@ -143,6 +169,7 @@ class MemoryLayer:
         threshold: float | None = None,
         history: Iterable[Message] | None = None,
         ordered: bool = False,
+        max_tokens: int | None = None,
     ) -> Recall:
         """Gates what your own retrieval found, and opens no store. Decisions come in the order given.
 
@@ -150,18 +177,9 @@ class MemoryLayer:
         is newer, unless `ordered` says that they are oldest first.
         """
         self._require_open()
-        query, turns, items = check.check_query(query), read_turns(history), read_items(memories)
-        embedder = self._embedders.for_retrieval()
-        return run_recall(
-            query,
-            turns,
-            embedder=embedder,
-            gate=self._gate,
-            threshold=self._threshold(threshold),
-            find=lambda asked, _: Retrieved(
-                as_candidates(items, embedder, asked.vector, ordered=ordered), []
-            ),
-        )
+        query, turns = check.check_query(query), read_turns(history)
+        recaller = self._recaller(threshold=threshold, max_tokens=max_tokens)
+        return recaller.screen(self._embedders.for_retrieval(), memories, query, turns, ordered)
 
     def search(
         self,
@@ -173,19 +191,9 @@ class MemoryLayer:
         where: Metadata | None = None,
     ) -> builtins.list[Hit]:
         """The nearest memories, best first, with no gate."""
-        query, user_id, conditions = (
-            check.check_query(query),
-            check.check_id(user_id),
-            check.check_where(where),
-        )
-        threshold, limit = self._threshold(threshold), self._top_k(top_k)
-        backend = self._store.backend
-        hits = backend.nearest(user_id, backend.embedder.embed([query])[0], limit, Filter(conditions))
-        return [
-            Hit(memory=detach(row.memory), score=score)
-            for row, score in hits
-            if threshold is None or score >= threshold
-        ]
+        query, user_id = check.check_query(query), check.check_id(user_id)
+        recaller = self._recaller(threshold=threshold, top_k=top_k, where=where)
+        return recaller.search(self._store.backend, user_id, query)
 
     def get(self, memory_id: str, *, user_id: str) -> Memory | None:
         """None if the memory is absent or someone else's."""
@@ -210,7 +218,7 @@ class MemoryLayer:
         if metadata is not None:
             changes["metadata"] = check.check_metadata(metadata)
         if pinned is not None:
-            changes["pinned"] = bool(pinned)
+            changes["pinned"] = _check_flag(pinned, "pinned")
         if not changes:
             raise InputError("There is nothing to update. Pass text, metadata or pinned.")
         return detach(self._store.writer.update(user_id, memory_id, changes))
@@ -234,6 +242,25 @@ class MemoryLayer:
         """Deletes the user's memories, or those that match, and returns how many."""
         user_id, conditions = check.check_id(user_id), check.check_where(where)
         return self._store.writer.clear(user_id, Filter(conditions))
+
+    def feedback(
+        self, text: str, *, user_id: str, category: str, accepted: bool, metadata: Metadata | None = None
+    ) -> Memory:
+        """Stores the user's verdict on a suggestion. Verdicts add up to one rule per category."""
+        text, marks = feedback.as_memory(text, category, _check_flag(accepted, "accepted"))
+        return self.add(text, user_id=user_id, metadata=check.check_metadata(metadata) | marks)
+
+    def rules(self, *, user_id: str, where: Metadata | None = None) -> builtins.list[Rule]:
+        """What the user's verdicts add up to, strongest first."""
+        user_id, conditions = check.check_id(user_id), check.check_where(where)
+        return feedback.rules_from(feedback.find_verdicts(self._store.backend, user_id, conditions))
+
+    def delete_rule(self, category: str, *, user_id: str, where: Metadata | None = None) -> int:
+        """Deletes the verdicts behind a rule, and returns how many."""
+        category, user_id = feedback.check_category(category), check.check_id(user_id)
+        verdicts = feedback.find_verdicts(self._store.backend, user_id, check.check_where(where))
+        rows = feedback.by_category(verdicts).get(category, [])
+        return self._store.writer.delete(user_id, [row.memory.id for row in rows])
 
     def warmup(self) -> None:
         """Opens the store and loads the models, so that the first request doesn't."""
@@ -271,11 +298,11 @@ class MemoryLayer:
         if self._closed:
             raise MemAdaptersError("This layer is closed. Create another MemoryLayer.")
 
-    def _threshold(self, given: float | None) -> float | None:
-        return self._config.retrieval.threshold if given is None else check.check_threshold(given)
 
-    def _top_k(self, given: int | None) -> int:
-        return self._config.retrieval.top_k if given is None else check.check_count(given, "top_k")
+def _check_flag(value: object, what: str) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{what} must be True or False, not {value!r:.60}.")
+    return bool(value)
 
 
 def _detached(memories: Iterable[Memory]) -> list[Memory]:

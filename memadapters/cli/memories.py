@@ -67,13 +67,21 @@ def recall(
     threshold: Annotated[float | None, typer.Option(help="Drop memories that score below this.")] = None,
     top_k: Annotated[int | None, typer.Option(help="How many of the nearest memories to consider.")] = None,
     where: WhereOption = None,
+    max_tokens: Annotated[int | None, typer.Option(help="Cap the context at this many tokens.")] = None,
     gate: Annotated[str | None, typer.Option(help="Use this gate instead of the configured one.")] = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show what the gate decides for a query, and the context that a model would get."""
     with MemoryLayer(load_config(config).replace(gate={"name": gate} if gate else {})) as layer:
-        result = layer.recall(query, user_id=user, threshold=threshold, top_k=top_k, where=_read_pairs(where))
+        result = layer.recall(
+            query,
+            user_id=user,
+            threshold=threshold,
+            top_k=top_k,
+            where=_read_pairs(where),
+            max_tokens=max_tokens,
+        )
     if as_json:
         print_json(result)
     elif not result.decisions and not result.context:

@@ -1,4 +1,4 @@
-"""query -> candidates -> threshold -> gate -> context"""
+"""query -> candidates -> threshold -> gate -> budget -> context"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -7,9 +7,12 @@ from memadapters.embedders.base import Embedder
 from memadapters.gates.base import Candidate, GateRequest
 from memadapters.gates.runner import GateRunner
 from memadapters.messages import Turn
-from memadapters.recall.context import render_context
+from memadapters.recall.budget import Budget, fit
+from memadapters.recall.feedback import rules_from
 from memadapters.recall.retrieval import Query, Retrieved
 from memadapters.records import Decision, Recall
+
+MAX_RULES = 20
 
 FindCandidates = Callable[[Query, GateRunner | None], Retrieved]
 
@@ -22,6 +25,7 @@ def run_recall(
     gate: GateRunner,
     find: FindCandidates,
     threshold: float | None,
+    budget: Budget,
 ) -> Recall:
     watch = _Stopwatch()
     resolved = gate.resolve(text, history)
@@ -35,15 +39,43 @@ def run_recall(
     decisions = _decide(query, history, found, embedder, gate, threshold)
     watch.lap("gate")
 
-    shadow, warning = None, gate.gate.warning
-    if gate.config.mode == "shadow":
-        shadow, warning = decisions, None
-        decisions = [
-            _before_the_gate(candidate, threshold) or candidate.keep("ungated", "The gate is in shadow mode.")
-            for candidate in find(Query(text, query.vector, text, query.vector), None).candidates
-        ]
-    context = render_context(decisions, warning)
-    return Recall(context=context, decisions=decisions, shadow=shadow, timings_ms=watch.finish())
+    if gate.config.mode != "shadow":
+        return _deliver(found, decisions, gate.gate.warning, budget, watch)
+    ungated = [
+        _before_the_gate(candidate, threshold) or candidate.keep("ungated", "The gate is in shadow mode.")
+        for candidate in find(Query(text, query.vector, text, query.vector), None).candidates
+    ]
+    watch.lap("shadow")
+    return _deliver(found, ungated, None, budget, watch, shadow=decisions)
+
+
+def recall_without_query(found: Retrieved, budget: Budget) -> Recall:
+    """For a request with no text to judge memories by, which still gets the rules."""
+    decisions = [_keep_pinned(candidate) for candidate in found.candidates]
+    return _deliver(found, decisions, None, budget, _Stopwatch())
+
+
+def _deliver(
+    found: Retrieved,
+    decisions: list[Decision],
+    warning: str | None,
+    budget: Budget,
+    watch: "_Stopwatch",
+    shadow: list[Decision] | None = None,
+) -> Recall:
+    rules = rules_from(found.verdicts)
+    fitted = fit(decisions, rules[:MAX_RULES], warning, budget)
+    delivered = {rule.category for rule in fitted.rules}
+    watch.lap("context")
+    return Recall(
+        context=fitted.context,
+        tokens=fitted.tokens,
+        decisions=fitted.decisions,
+        rules=fitted.rules,
+        dropped_rules=[rule for rule in rules if rule.category not in delivered],
+        shadow=shadow,
+        timings_ms=watch.finish(),
+    )
 
 
 def _decide(
@@ -71,10 +103,14 @@ def _decide(
 
 def _before_the_gate(candidate: Candidate, threshold: float | None) -> Decision | None:
     if candidate.memory.pinned:
-        return candidate.keep("pinned", "A pinned rule passes the threshold and the gate.")
+        return _keep_pinned(candidate)
     if threshold is not None and candidate.score < threshold:
         return candidate.drop("below_threshold", f"Its score is below the threshold of {threshold:g}.")
     return None
+
+
+def _keep_pinned(candidate: Candidate) -> Decision:
+    return candidate.keep("pinned", "A pinned rule passes the threshold and the gate.")
 
 
 class _Stopwatch:

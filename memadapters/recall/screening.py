@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from memadapters.embedders.base import Embedder, Vectors
+from memadapters.embedders.base import Vectors
 from memadapters.errors import InputError
 from memadapters.gates.base import Candidate
 from memadapters.records import Memory
@@ -26,10 +26,7 @@ def read_items(items: Iterable[Any] | Mapping[str, Any]) -> list[Dated]:
     return [_read_item(item, at, now) for at, item in enumerate(check_batch(items, "memories"))]
 
 
-def as_candidates(
-    items: list[Dated], embedder: Embedder, query: Vectors, *, ordered: bool
-) -> list[Candidate]:
-    vectors = embedder.embed([memory.text for memory, _ in items])
+def as_candidates(items: list[Dated], vectors: Vectors, query: Vectors, *, ordered: bool) -> list[Candidate]:
     ranks = {moment: rank for rank, moment in enumerate(sorted({moment for _, moment in items if moment}))}
     return [
         Candidate(memory, score, vector, at if ordered else ranks[moment] if moment else None)
