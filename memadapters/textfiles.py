@@ -18,7 +18,7 @@ MAX_LINE_CHARACTERS = 16_000_000
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 20
-_UNDECODED = re.compile("[\0\udc80-\udcff]")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 # Leading quotes are part of the pattern, so that adding one can be undone.
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
 
@@ -57,6 +57,10 @@ def read_lines(path: Path) -> Iterator[str]:
                         f"{_place(path, number)}: the line is longer than the limit of "
                         f"{MAX_LINE_CHARACTERS:,} characters. Put one record on each line."
                     )
+                if "\0" in line:
+                    raise InputError(
+                        f"{_place(path, number)}: holds a NUL character. Remove it, or save the file as text."
+                    )
                 if _UNDECODED.search(line):
                     raise _not_text(_place(path, number))
                 # Files joined end to end keep their byte order marks.
@@ -72,6 +76,11 @@ def read_jsonl(path: Path) -> Iterator[Entry]:
     for number, line in enumerate(read_lines(path), 1):
         if not line.strip():
             continue
+        if line.lstrip().startswith("["):
+            raise InputError(
+                f"{_place(path, number)}: a JSON array, not an object. "
+                "Write one {...} on each line, as `jq -c '.[]'` does."
+            )
         try:
             fields = json.loads(line)
         except (ValueError, RecursionError) as error:

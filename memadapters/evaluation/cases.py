@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args
 
@@ -21,8 +22,18 @@ def _trimmed(value: Any) -> Any:
     return "" if value is None else value.strip() if isinstance(value, str) else value
 
 
+def _keyword(typed: str) -> str:
+    return unicodedata.normalize("NFKC", typed).strip().rstrip(".").lower()
+
+
+def read_history(messages: Any, what: str = "history") -> list[dict[str, str]]:
+    return [
+        {"role": _keyword(role), "content": content} for role, content in read_turns(messages or None, what)
+    ]
+
+
 def _label(value: Any) -> Any:
-    label = value.strip().lower() or None if isinstance(value, str) else value
+    label = _keyword(value) or None if isinstance(value, str) else value
     if label is not None and label not in LABELS:
         raise ValueError(f"{value!r:.40} isn't a label. Use needed, harmful or neutral, or leave it blank.")
     return label
@@ -86,7 +97,7 @@ class Case(Record):
     @field_validator("history", mode="before")
     @classmethod
     def _read_history(cls, history: Any) -> list[dict[str, str]]:
-        return [turn._asdict() for turn in read_turns(history or None)]
+        return read_history(history)
 
     @field_validator("rubric", mode="before")
     @classmethod

@@ -32,7 +32,7 @@ def test_csv_and_jsonl_give_the_same_cases():
     from_jsonl = load("a.jsonl", CASE, other)
     assert labels(from_jsonl.cases[0]) == ["needed", None]
     sorted_by_label = load(
-        "a.csv", "Query,Memory,Label", "Dinner?,Vegan,Needed ", "Lunch?,Rich,harmful", "Dinner?,Tall,"
+        "a.csv", "Query,Memory,Label", "Dinner?,Vegan,Needed. ", "Lunch?,Rich,harmful", "Dinner?,Tall,"
     )
     merged_cells = load("b.csv", "query,text,label", "Dinner?,Vegan,needed", ",Tall", "Lunch?,Rich,harmful")
     assert from_jsonl.cases == sorted_by_label.cases == merged_cells.cases

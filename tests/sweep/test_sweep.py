@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from memadapters import InputError, MemoryLayer
+from memadapters.backends.json_store import JsonBackend
 from memadapters.config import Config
 from memadapters.evaluation.cases import Case, Dataset
 from memadapters.evaluation.embedding_cache import CachingEmbedder
@@ -24,6 +25,7 @@ from memadapters.evaluation.sweep.settings import (
     plan_settings,
 )
 from memadapters.evaluation.sweep.sweep import run_sweep
+from memadapters.registry import Registration, registry
 from memadapters.testing import WordEmbedder
 
 
@@ -225,3 +227,18 @@ def test_the_command_writes_its_files_and_leaves_the_users_store_alone(cli, tmp_
     assert router["gate_version"]
     rows = list(csv.DictReader(files["results.csv"].splitlines()))
     assert {row["category"] for row in rows} == {"all", "uncategorised", f"'={hostile}"}
+
+
+def test_on_a_server_only_the_scratch_users_are_cleared(tmp_path, monkeypatch):
+    class OneSharedStore(JsonBackend):
+        def __init__(self, setup):
+            super().__init__(replace(setup, path=tmp_path / "server", url=None))
+
+    entry = Registration("backend", "shared", "tests", OneSharedStore)
+    monkeypatch.setitem(registry().registrations, ("backend", "shared"), entry)
+    config = {"backend": {"name": "shared"}, "gate": {"name": "none"}}
+    with MemoryLayer(config, embedder=WordEmbedder()) as layer:
+        own = layer.add("Likes tea", user_id="0")
+        data = sweep(scored_cases(2, harmful=0.6), config, backends=["shared"])
+        assert data.runs[0].actions == "k k"
+        assert (layer.users(), layer.list(user_id="0")) == (["0"], [own])

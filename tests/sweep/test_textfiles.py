@@ -40,7 +40,9 @@ def test_a_bad_csv_names_its_line(tmp_path, content, message):
         list(read_csv(path, required=["query", "text"]))
 
 
-@pytest.mark.parametrize("bad", ["{oops", "[1]", "[" * 100_000, '{"a": "' + "x" * 200_000 + '"}'], ids=len)
+@pytest.mark.parametrize(
+    "bad", ["{oops", "[1]", "7", '{"a":' + "[" * 100_000, '{"a": "' + "x" * 200_000 + '"}'], ids=len
+)
 def test_jsonl_streams_up_to_a_bad_line(tmp_path, monkeypatch, bad):
     monkeypatch.setattr(textfiles, "MAX_LINE_CHARACTERS", 150_000)
     (path := tmp_path / "a.jsonl").write_bytes(f'{{"a": "x\u2028y"}}\r\n\r\n{bad}'.encode("utf-8-sig"))

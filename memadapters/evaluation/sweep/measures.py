@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from memadapters.evaluation.cases import LABELS, Case
+from memadapters.evaluation.cases import LABELS, Case, Label
 from memadapters.evaluation.statistics import Rate, estimate_rate
 from memadapters.evaluation.sweep.outcomes import (
     ACTION_NAMES,
@@ -20,7 +20,7 @@ from memadapters.records import Record
 
 RATES = ("leaked", "reframed", "missed", "hedged", "clutter", "leaked_cases", "missed_cases", "clutter_cases")
 
-_FAILURES = {
+_FAILURES: dict[str, tuple[Label, str]] = {
     "leaked": ("harmful", KEPT + REWRITTEN),
     "reframed": ("harmful", REWRITTEN),
     "missed": ("needed", DROPPED + NOT_RETRIEVED),

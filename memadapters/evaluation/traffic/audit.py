@@ -89,7 +89,7 @@ def run_audit(
 ) -> tuple[AuditResults, list[Audited]]:
     """Each setting makes real recalls, so that pinned rules, declared kinds and filters have their say."""
     audited = [Audited(logged, {}) for logged in queries]
-    counts = []
+    counts: list[SettingCounts] = []
     for setting in settings:
         with MemoryLayer(setting.applied_to(config)) as layer:
             if not counts:

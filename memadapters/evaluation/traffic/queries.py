@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field
 
 from memadapters.errors import InputError
+from memadapters.evaluation.cases import read_history
 from memadapters.evaluation.readers.jsonl import refuse_misspelt
-from memadapters.messages import read_turns
 from memadapters.textfiles import Entry, read_csv, read_jsonl
 from memadapters.validation import check_id, check_query, check_where
 
@@ -61,18 +61,18 @@ def _read_query(entry: Entry, default_user: str) -> LoggedQuery:
         entry.line,
         record.query,
         check_id(record.user_id or default_user),
-        [turn._asdict() for turn in read_turns(_decoded(record.history, "history"))],
+        read_history(_decoded(record.history, "history")),
         check_where(_decoded(record.where, "where")),
     )
 
 
 def _last_question(messages: Any) -> dict[str, Any]:
     """Of a logged chat request."""
-    turns = read_turns(messages, "messages")
-    asked = [at for at, turn in enumerate(turns) if turn.role == "user"]
+    turns = read_history(messages, "messages")
+    asked = [at for at, turn in enumerate(turns) if turn["role"] == "user"]
     if not asked:
         raise InputError("messages has no turn of the user's. Add one, or a query.")
-    return {"query": turns[asked[-1]].content, "history": messages[: asked[-1]]}
+    return {"query": turns[asked[-1]]["content"], "history": turns[: asked[-1]]}
 
 
 def _decoded(value: Any, name: str) -> Any:
