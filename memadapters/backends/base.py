@@ -164,7 +164,7 @@ class Backend(ABC):
         return self.nearest(user_id, vector, limit, where)
 
     def exclusive(self, user_id: str) -> AbstractContextManager[object]:
-        """Held while the core reads rows and writes them back. Override it to keep other processes out."""
+        """Held while the core reads rows and then changes them. Override it to keep other processes out."""
         return nullcontext()
 
     def clear(self, user_id: str) -> None:

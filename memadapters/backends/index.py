@@ -16,6 +16,8 @@ class RowIndex:
         self._matrix: Vectors = np.empty((0, dimension), np.float32)
         self._postings: dict[str, _Postings] = {}
         """Only for the attributes that have been filtered on."""
+        self._is_lent = False
+        """Callers may hold views of the matrix, so it is copied before a row of it is overwritten."""
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -29,6 +31,7 @@ class RowIndex:
             if slot == len(self._rows):
                 self._rows.append(bare)
             else:
+                self._take_back()
                 self._unpost(slot)
                 self._rows[slot] = bare
             self._matrix[slot] = row.vector
@@ -39,6 +42,7 @@ class RowIndex:
             slot = self._slots.pop(memory_id, None)
             if slot is None:
                 continue
+            self._take_back()
             last = len(self._rows) - 1
             self._unpost(slot)
             if slot != last:
@@ -52,18 +56,23 @@ class RowIndex:
         if size > len(self._matrix):
             grown = np.empty((size + size // 4, self._matrix.shape[1]), np.float32)
             grown[: len(self._rows)] = self._matrix[: len(self._rows)]
-            self._matrix = grown
+            self._matrix, self._is_lent = grown, False
 
     def get(self, ids: Iterable[str]) -> list[Row]:
         return self._with_vectors([self._slots[memory_id] for memory_id in ids if memory_id in self._slots])
 
     def scan(self, where: Filter) -> list[Row]:
+        if not where:
+            self._is_lent = True
+            return list(self.borrow())
         slots = self._having_attributes(where)
         return self._with_vectors(list(self._matching(slots, where) if where.metadata else slots))
 
     def borrow(self) -> Iterator[Row]:
         """Every row, with a vector that isn't copied and holds only until the next change."""
-        for row, vector in zip(self._rows, self._matrix, strict=False):
+        vectors = self._matrix.view()
+        vectors.flags.writeable = False
+        for row, vector in zip(self._rows, vectors, strict=False):
             yield Row(row.memory, vector, row.order, row.attributes)
 
     def nearest(self, vector: Vectors, limit: int, where: Filter) -> list[Row]:
@@ -80,6 +89,10 @@ class RowIndex:
         if len(slots) > limit:
             slots = slots[np.argpartition(scores, -limit)[-limit:]]
         return self._with_vectors(slots.tolist())
+
+    def _take_back(self) -> None:
+        if self._is_lent:
+            self._matrix, self._is_lent = self._matrix.copy(), False
 
     def _matching(self, slots: Iterable[int], where: Filter) -> Iterator[int]:
         return (slot for slot in slots if where.matches(self._rows[slot]))

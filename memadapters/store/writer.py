@@ -94,14 +94,14 @@ class Writer:
         return memory
 
     def delete(self, user_id: str, ids: Sequence[str]) -> int:
-        with self._lock:
+        with self._lock, self._backend.exclusive(user_id):
             rows = self._backend.get(user_id, ids)
             self._backend.delete(user_id, list(rows))
             self._gate.forget([row.memory.text for row in rows.values()])
         return len(rows)
 
     def clear(self, user_id: str, where: Filter) -> int:
-        with self._lock:
+        with self._lock, self._backend.exclusive(user_id):
             rows = self._backend.scan(user_id, where)
             if where:
                 self._backend.delete(user_id, [row.memory.id for row in rows])

@@ -8,6 +8,7 @@ from typing import Any
 
 from memadapters.errors import InputError
 from memadapters.textfiles import read_csv, read_jsonl, read_lines
+from memadapters.transfer.mem0_rows import write_order
 from memadapters.transfer.rows import ALIASES
 
 MAX_FILE_BYTES = 4_000_000_000
@@ -104,5 +105,5 @@ def _rows_in(value: Any, place: str) -> Rows:
         return
     if not isinstance(value, list):
         raise InputError(f"{place}: expected a list of memories, not {type(value).__name__}.")
-    for number, item in enumerate(value, 1):
+    for number, item in sorted(enumerate(value, 1), key=lambda numbered: write_order(numbered[1])):
         yield f"{place}, item {number}", item if isinstance(item, dict) else {"text": item}

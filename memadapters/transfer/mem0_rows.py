@@ -1,5 +1,6 @@
 """Reads the rows that Mem0's `get_all` and `search` return."""
 
+import json
 from typing import Any
 
 from memadapters.errors import BackendError, InputError
@@ -23,6 +24,18 @@ def without_mem0_fields(row: dict[str, Any]) -> dict[str, Any]:
     }
     metadata = row.get("metadata")
     return _written_by_us(row) if isinstance(metadata, dict) and ROW_FIELD in metadata else row
+
+
+def write_order(row: Any) -> int:
+    """Mem0 lists rows in no order. Those that we wrote say which came first, and the rest count as 0."""
+    if not isinstance(row, dict) or not is_mem0_row(row):
+        return 0
+    from memadapters.backends.native.layout import ROW_FIELD
+
+    try:
+        return int(json.loads(row["metadata"][ROW_FIELD])["order"])
+    except (KeyError, TypeError, ValueError):
+        return 0
 
 
 def _written_by_us(row: dict[str, Any]) -> dict[str, Any]:

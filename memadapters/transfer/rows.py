@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -31,6 +32,11 @@ _FLAGS = {
 # Shorter numbers may be a spreadsheet's day count, or a date without its dashes.
 _UNIX_TIME = re.compile(r"(?P<seconds>\d{9,10}(\.\d+)?)|\d{12,13}")
 _YEAR_FIRST = re.compile(r"^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)")
+_NAMED_MONTHS = [
+    day + time
+    for day in ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+    for time in ("", " %H:%M", " %H:%M:%S")
+]
 _ID_NAMESPACE = uuid.UUID("6d656d61-6461-4074-a572-732d69642d32")
 
 
@@ -130,6 +136,9 @@ def _sorted_out(row: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _as_text(value: object) -> object:
+    """Data frames write a column of whole numbers as floats once it has a gap."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)
     return str(value) if type(value) is int else value
 
 
@@ -150,6 +159,9 @@ def _time(value: object, name: str) -> datetime:
     text = str(value).strip()
     if unix := _UNIX_TIME.fullmatch(text):
         return datetime.fromtimestamp(float(text) / (1 if unix["seconds"] else 1000), UTC)
+    for layout in _NAMED_MONTHS if text[:1].isalpha() or text[3:4].isalpha() else ():
+        with suppress(ValueError):
+            return datetime.strptime(text.replace(",", ""), layout).replace(tzinfo=UTC)
     padded = _YEAR_FIRST.sub(lambda date: f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}", text)
     return check_time(padded.removesuffix(" UTC"), name)
 

@@ -4,7 +4,7 @@ import errno
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 from filelock import FileLock, Timeout
 
@@ -57,7 +57,7 @@ class JsonBackend(Backend):
             return [owner for owner in map(owner_of, files) if owner is not None]
 
     def exclusive(self, user_id: str) -> AbstractContextManager[None]:
-        return self._locked()
+        return self._locked() if self.setup.path.exists() else nullcontext()
 
     def put(self, user_id: str, rows: Sequence[Row]) -> None:
         with self._writing(user_id) as log:

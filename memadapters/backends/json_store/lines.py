@@ -13,6 +13,7 @@ from pydantic_core import from_json
 
 from memadapters.backends.base import Row
 from memadapters.errors import BackendError
+from memadapters.store.attributes import attributes_of
 from memadapters.validation import check_memory
 
 USER_FILE = re.compile(r"[a-z0-9-]+-[0-9a-f]{32}\.jsonl")
@@ -45,12 +46,13 @@ def row_line(row: Row) -> bytes:
 
 
 def read_row(line: bytes) -> Row:
-    """A line that was edited by hand loses its attributes, which describe what it used to say."""
+    """A line that was edited by hand gets new attributes, since its own describe what it used to say."""
     row = Row.from_json(line)
     line = line.rstrip() + b"\n"
     if line.endswith(_LINE_END % zlib.crc32(line[:-_LINE_END_BYTES])):
         return row
-    return Row(check_memory(row.memory), None, row.order)
+    memory = check_memory(row.memory)
+    return Row(memory, None, row.order, attributes_of(memory, None))
 
 
 def is_torn(line: bytes) -> bool:
