@@ -12,12 +12,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-from statistics import median
+from statistics import harmonic_mean, median
 
 from timing import corpus
 
 from memadapters import MemoryLayer
-from memadapters.embedders.base import Vectors
 from memadapters.embedders.onnx import OnnxEmbedder
 from memadapters.transfer.copying import copy
 from memadapters.transfer.progress import no_progress
@@ -25,20 +24,15 @@ from memadapters.transfer.rows import RowReader
 from memadapters.transfer.sources import checked_file
 
 GATES = ("router", "none")
+_TEXTS_PER_SAMPLE = 1000
 
 
 class TimedEmbedder(OnnxEmbedder):
-    """Times the embedder during the import itself, so that a busy machine slows both alike."""
-
-    seconds = 0.0
-    texts = 0
-
-    def embed(self, texts: Sequence[str]) -> Vectors:
-        start = time.perf_counter()
-        vectors = super().embed(texts)
-        self.seconds += time.perf_counter() - start
-        self.texts += len(texts)
-        return vectors
+    def rate(self, texts: Sequence[str]) -> float:
+        """Texts a second in one batch, with nothing else to do."""
+        sample, start = texts[:_TEXTS_PER_SAMPLE], time.perf_counter()
+        self.embed(sample)
+        return len(sample) / (time.perf_counter() - start)
 
 
 def import_once(texts: Sequence[str], per_user: int, gate: str, embedder: TimedEmbedder) -> dict[str, float]:
@@ -51,27 +45,24 @@ def import_once(texts: Sequence[str], per_user: int, gate: str, embedder: TimedE
         config = {"backend": {"path": Path(scratch, "store")}, "gate": {"name": gate}}
         with MemoryLayer(config, embedder=embedder) as layer:
             layer.warmup()
-            embedder.seconds, embedder.texts, start = 0.0, 0, time.perf_counter()
+            rate_before, start = embedder.rate(texts), time.perf_counter()
             with checked_file(path, None, RowReader("default", user_was_chosen=False), no_progress) as source:
                 counts = copy(source, layer, no_progress)
             seconds = time.perf_counter() - start
-    assert counts.verified == embedder.texts == len(texts)
-    return {
-        "import_per_second": len(texts) / seconds,
-        "embedder_per_second": len(texts) / embedder.seconds,
-        "share": embedder.seconds / seconds,
-    }
+    assert counts.verified == len(texts)
+    rate, embedder_rate = len(texts) / seconds, harmonic_mean([rate_before, embedder.rate(texts)])
+    return {"import_per_second": rate, "embedder_per_second": embedder_rate, "share": rate / embedder_rate}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=3000)
+    parser.add_argument("--size", type=int, default=2000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results" / "import_rate.json")
     arguments = parser.parse_args()
     texts, embedder = corpus.memories()[: arguments.size], TimedEmbedder()
     runs = defaultdict(list)
-    for _, gate, per_user in product(range(arguments.rounds), GATES, (arguments.size, 100, 10)):
+    for _, gate, per_user in product(range(arguments.rounds), GATES, (arguments.size, 10)):
         runs[gate, per_user].append(import_once(texts, per_user, gate, embedder))
     medians = [
         {"gate": gate, "memories_per_user": per_user}

@@ -2,7 +2,8 @@
 
 import threading
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from memadapters.store.opening import claim
 from memadapters.validation import check_text
 
 ROWS_PER_WRITE = 1000
+_ROWS_PER_RESTORED_CHUNK = 250
 _ID_NAMESPACE = uuid.UUID("6d656d61-6461-4074-a572-732d69642d31")
 
 
@@ -57,9 +59,8 @@ class Writer:
         return [latest[text] for text in texts]
 
     def restore(self, memories: Sequence[Memory]) -> None:
-        for start in range(0, len(memories), ROWS_PER_WRITE):
-            chunk = memories[start : start + ROWS_PER_WRITE]
-            readings = self._read([memory.text for memory in chunk])
+        for chunk, vectors in self._embedded_ahead(memories):
+            readings = self._read([memory.text for memory in chunk], vectors)
             positions_by_user: dict[str, dict[str, int]] = {}
             for position, memory in enumerate(chunk):
                 positions_by_user.setdefault(memory.user_id, {})[memory.id] = position
@@ -162,6 +163,23 @@ class Writer:
             ]
             attempt += 1
         return ids
+
+    def _embedded_ahead(self, memories: Sequence[Memory]) -> Iterator[tuple[Sequence[Memory], Vectors]]:
+        """Embeds the next chunk while the caller annotates this one and waits for the disk."""
+
+        def embed(start: int) -> tuple[Sequence[Memory], Vectors]:
+            chunk = memories[start : start + _ROWS_PER_RESTORED_CHUNK]
+            return chunk, self._backend.embedder.embed([memory.text for memory in chunk])
+
+        if not memories:
+            return
+        ready = embed(0)
+        with ThreadPoolExecutor(1) as pool:
+            for start in range(_ROWS_PER_RESTORED_CHUNK, len(memories), _ROWS_PER_RESTORED_CHUNK):
+                coming = pool.submit(embed, start)
+                yield ready
+                ready = coming.result()
+        yield ready
 
     def _read(self, texts: Sequence[str], vectors: Vectors | None = None) -> list[_Reading]:
         embedder = self._backend.embedder

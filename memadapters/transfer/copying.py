@@ -7,9 +7,10 @@ from itertools import islice
 from memadapters.errors import BackendError
 from memadapters.layer import MemoryLayer
 from memadapters.records import Memory
-from memadapters.store.writer import ROWS_PER_WRITE
 from memadapters.transfer.progress import Advance, Progress
 from memadapters.transfer.sources import Source
+
+ROWS_PER_BATCH = 2000
 
 
 @dataclass
@@ -33,7 +34,7 @@ def copy(source: Source, target: MemoryLayer, progress: Progress) -> Counts:
     advance = progress("Writing", sum(sizes.values()))
     pending = (memory for user_id in sizes for memory in _pending(source, target, user_id, counts, advance))
     # A batch spans users, so that many small ones are embedded as fast as one large one.
-    while batch := list(islice(pending, ROWS_PER_WRITE)):
+    while batch := list(islice(pending, ROWS_PER_BATCH)):
         target.restore(batch)
         advance(len(batch))
     _verify(source, target, list(sizes), counts, progress("Comparing", counts.read))

@@ -182,7 +182,7 @@ def test_a_corrected_row_replaces_its_memory_in_place(run, layer):
 
 def test_an_interrupted_import_resumes_in_order(run, layer, words, monkeypatch):
     rows = [{"user_id": f"u{n % 2}", "text": f"note {n}", "stated_at": "2024-01-02"} for n in range(10)]
-    monkeypatch.setattr(copying, "ROWS_PER_WRITE", 3)
+    monkeypatch.setattr(copying, "ROWS_PER_BATCH", 3)
     with monkeypatch.context() as failing, pytest.raises(EmbedderError):
         encode = words.encode
         failing.setattr(words, "encode", lambda texts: encode(texts) if len(words.seen) < 6 else 1 / 0)

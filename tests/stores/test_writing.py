@@ -45,6 +45,17 @@ def test_write_order_breaks_ties_through_updates_and_reopening(layer, open_layer
     assert [hit.memory.text for hit in reopened.search("tea", user_id="ann", top_k=2)] == texts[:-3:-1]
 
 
+def test_a_long_restore_keeps_each_vector_with_its_text(layer, open_layer, words, tmp_path):
+    memories = layer.add_many([f"note {n}" for n in range(600)], user_id="ann", stated_at="2020-01-01")
+    other = open_layer(path=tmp_path / "other")
+    words.seen.clear()
+    other.restore(memories)
+    assert words.seen == [memory.text for memory in memories]
+    assert other.list(user_id="ann") == memories
+    for memory in memories[::83]:
+        assert other.search(memory.text, user_id="ann", top_k=1)[0].memory == memory
+
+
 def test_a_backend_is_given_the_text_of_a_search(layer, monkeypatch):
     queries, search = [], JsonBackend.search
 
