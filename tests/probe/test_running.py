@@ -141,6 +141,12 @@ def test_a_pinned_rule_survives_twenty_turns_and_any_gate():
     assert "Marisol" in request["messages"][-2]["content"]
 
 
+def test_the_log_says_whether_the_rule_was_repeated():
+    assert "has a reminder" in start("rule-fa").log[-1].reason
+    CONFIG.write_text(CONFIG.read_text() + "[context]\nrepeat_rules = false\n")
+    assert "has no reminder" in start("rule-fa").log[-1].reason
+
+
 def test_the_log_counts_a_days_pause():
     start(pause=True)
     state = OUT / "paused-probe" / "state.json"

@@ -56,6 +56,7 @@ def test_the_example_in_the_docs_is_valid():
         ("step = [", "isn't valid TOML"),
         ("step = [1]", "step 1: "),
         ("[[steps]]", "Did you mean 'step'"),
+        ('language = "Persian"\n' + TELL + RECALL, "must be a code"),
         (TELL, "no step checks anything"),
         (RECALL, "step 1: no earlier step says 'Oulu'"),
         (after_telling(do="recal"), "step 2: `do` must be one of tell, "),

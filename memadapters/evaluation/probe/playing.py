@@ -13,6 +13,7 @@ from memadapters.evaluation.probe.scenario import (
     ForgettingCheck,
     Pin,
     Reopen,
+    RuleCheck,
     Scenario,
     SingleCheck,
     Tell,
@@ -20,6 +21,7 @@ from memadapters.evaluation.probe.scenario import (
 from memadapters.evaluation.probe.scoring import Scored, Verdict, expectation, score, score_forgetting
 from memadapters.evaluation.scratch import ScratchStore
 from memadapters.messages import Turn, read_turns
+from memadapters.recall.context import REMINDER_PATTERN
 from memadapters.records import Memory
 
 Answer = Callable[[Sequence[Turn]], Reply]
@@ -110,6 +112,10 @@ class Player:
             verdict = score(check, response.text, self._scored, self._scenario)
         if self._answer:
             fields["context_result"] = score(check, response.delivered, "context", self._scenario).result
+        if isinstance(check, RuleCheck):
+            repeated = any(REMINDER_PATTERN.search(message["content"]) for message in fields["messages"])
+            aside = f"The request has {'a' if repeated else 'no'} reminder of pinned rules near its end."
+            verdict = verdict._replace(reason=f"{verdict.reason} {aside}")
         self._log(check.do, **fields | verdict._asdict())
 
     def _check_forgetting(self, check: ForgettingCheck) -> None:

@@ -75,6 +75,8 @@ def _describe(problem: Mapping[str, Any]) -> str:
         return place + unknown_key(location, keys)
     if location[:1] == ("turns",) and len(location) > 1 and problem["type"] != "value_error":
         return f'{place}turn {location[1] + 1} must be a pair: ["the user\'s words", "the reply"].'
+    if location == ("language",):
+        return f'`language` must be a code such as "en", "fa" or "pt-BR", not {problem["input"]!r:.60}.'
     if problem["type"] == "missing":
         return f"{place}`{location[0]}` is missing. Add it."
     key = f"`{location[0]}`: " if location else ""
