@@ -27,7 +27,8 @@ with MemoryLayer.from_config(args.config) as layer:
     for line in filter(None, map(str.strip, sys.stdin)):
         turn = {"role": "user", "content": line}
         request = layer.prepare([*messages, turn], user_id=args.user)
-        reply = client.chat.completions.create(model=args.model, messages=request).choices[0].message
+        response = client.chat.completions.create(model=args.model, messages=request, max_tokens=128)
+        reply = response.choices[0].message
         layer.ingest([turn], user_id=args.user)
         messages += [turn, {"role": "assistant", "content": reply.content}]
         print(reply.content, flush=True)

@@ -1,6 +1,7 @@
 """Replays a log against a stand-in for an assistant, which obeys its memory exactly and calls no model."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Literal, get_args
 
 from pydantic import computed_field
@@ -43,7 +44,7 @@ class Outcome(Record):
 def replay(
     log: Sequence[Suggestion], config: Config, similarity: float, advance: Callable[[], None] = lambda: None
 ) -> list[Outcome]:
-    with ScratchStore(config, embedder=CachingEmbedder(config)) as store:
+    with closing(CachingEmbedder(config)) as embedder, ScratchStore(config, embedder=embedder) as store:
         return [_replay_mode(log, store, mode, similarity, advance) for mode in MODES]
 
 
