@@ -1,4 +1,6 @@
 import pytest
+from chromadb import EmbeddingFunction
+from chromadb.utils.embedding_functions import register_embedding_function
 
 from memadapters import MemAdaptersError
 from memadapters.backends.base import Filter
@@ -60,6 +62,33 @@ def test_plain_chroma_reads_what_we_write(write_plainly, plain_chroma, open_laye
         assert notes.get(where={"tags": {"$contains": "a"}})["documents"] == ["likes black tea"]
         assert (notes.count(), notes.metadata["hnsw:space"]) == (6, "ip")
         assert notes.configuration["hnsw"]["space"] == "ip"
+
+
+def test_the_collections_own_embedding_function_is_never_built(plain_chroma, open_layer, words):
+    built = []
+
+    @register_embedding_function
+    class Theirs(EmbeddingFunction):
+        def __init__(self):
+            built.append(self)
+
+        def __call__(self, input):
+            return list(words.embed(input))
+
+        name = staticmethod(lambda: "theirs")
+        build_from_config = staticmethod(lambda config: Theirs())
+
+        def get_config(self):
+            return {}
+
+    with plain_chroma() as client:
+        memories = client.create_collection("memories", embedding_function=Theirs())
+        memories.add("a", documents="likes tea", metadatas={"user_id": "ann"})
+    built.clear()
+    with open_layer("chroma") as layer:
+        layer.add("plays cello", user_id="ann")
+        assert len(layer.search("tea", user_id="ann")) == 2
+    assert built == []
 
 
 def test_a_wrong_embedder_is_refused(write_plainly, open_layer, minilm):

@@ -93,6 +93,13 @@ def test_a_silent_server_times_out_and_the_password_stays_hidden(open_layer):
     assert "hunter2" not in str(raised.value)
 
 
+def test_a_silent_qdrant_server_times_out(open_layer):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        layer = open_layer("mem0", url=f"http://127.0.0.1:{silent.getsockname()[1]}", timeout=1)
+        with layer, pytest.raises(MemAdaptersError, match="timed out"):
+            layer.users()
+
+
 def test_the_timeout_also_binds_later_requests(chroma_url, open_layer):
     with open_layer("chroma", url=chroma_url, collection=fresh_name(), timeout=2) as layer:
         layer.add("likes tea", user_id="ann")

@@ -12,6 +12,7 @@ from memadapters.embedders.base import Vectors
 from memadapters.errors import import_extra
 
 _BATCH = 2000
+_JSON_TYPES = (str, int, float, list)
 _INDEX = {"hnsw": {"space": "cosine", "ef_search": 400}}
 
 
@@ -55,7 +56,7 @@ class ChromaTable(Table):
             embeddings = np.asarray(found["embeddings"], np.float32) if vectors else None
             for at, record_id in enumerate(found["ids"]):
                 vector = None if embeddings is None else embeddings[at]
-                yield Record(record_id, found["metadatas"][at] or {}, vector, found["documents"][at])
+                yield Record(record_id, _json_fields(found["metadatas"][at]), vector, found["documents"][at])
 
     def ids(self, selection: Selection, limit: int | None = None) -> list[str]:
         return self._ids(_where(selection), limit)
@@ -68,9 +69,11 @@ class ChromaTable(Table):
         for batch in batches(records, _BATCH):
             # An upsert merges metadata, and None removes a key.
             stale = [dict.fromkeys(old.fields if (old := replaced.get(new.id)) else ()) for new in batch]
-            self.created().upsert(
+            # `Collection.upsert` would load or download the model that an adopted collection names.
+            self._client._upsert(
+                collection_id=self.created().id,
                 ids=[record.id for record in batch],
-                embeddings=np.array([record.vector for record in batch]),
+                embeddings=list(np.array([record.vector for record in batch], np.float32)),
                 metadatas=[keys | record.fields for keys, record in zip(stale, batch, strict=True)],
                 documents=None if batch[0].document is None else [record.document for record in batch],
             )
@@ -94,6 +97,11 @@ class ChromaTable(Table):
             return []
         ids: list[str] = self._collection.get(where=where, limit=limit, include=[])["ids"]
         return ids
+
+
+def _json_fields(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Leaves out sparse vectors, which Chroma keeps among the metadata."""
+    return {key: value for key, value in (metadata or {}).items() if isinstance(value, _JSON_TYPES)}
 
 
 def _where(selection: Selection) -> dict[str, Any]:

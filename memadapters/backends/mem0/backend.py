@@ -43,10 +43,11 @@ class Mem0Backend(NativeBackend):
         self._places = Places.of(setup, self._options.config)
         folder = self._places.store_folder
         self._manifest = self._places.manifest
-        if folder is None or folder.is_relative_to(setup.path / "mem0"):
+        is_inside = folder is None or folder.is_relative_to(self._places.own_folder)
+        if is_inside:
             self._make_own_folder()
         server = chroma.SERVER if self._provider == "chroma" else qdrant.SERVER
-        self._is_new = folder is not None and not (folder.is_dir() and any(folder.iterdir()))
+        self._is_ours = is_inside or not (folder and folder.is_dir() and any(folder.iterdir()))
         self.attach(HeldFolder.take(folder, server) if folder else None)
 
     def open(self, embedder: Embedder) -> None:
@@ -134,7 +135,7 @@ class Mem0Backend(NativeBackend):
         make_private_folder(self._places.own_folder)
 
     def _keep_private(self) -> None:
-        if self._is_new and self._places.store_folder:
+        if self._is_ours and self._places.store_folder:
             make_private(self._places.store_folder.iterdir())
 
     def _connected_settings(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from memadapters.backends.native.holding import HeldFolder
 from memadapters.backends.native.table import Condition, Record, Selection, Table, batches
 from memadapters.embedders.base import Vectors
 from memadapters.errors import BackendError, import_extra
+from memadapters.files import replace_file
 
 SERVER = "a Qdrant server"
 _BATCH = 500
@@ -22,6 +23,9 @@ _IDS_PER_PAGE = 10_000
 def embedded_client(held: HeldFolder) -> Any:
     def create() -> Any:
         client_class = import_extra("qdrant_client", "mem0").QdrantClient
+        if not (held.folder / QDRANT_MARKER).exists():
+            # Qdrant writes this in place, and a kill at that moment would leave a store that never opens.
+            replace_file(held.folder / QDRANT_MARKER, [b'{"collections": {}, "aliases": {}}'])
         try:
             client = client_class(path=str(held.folder), force_disable_check_same_thread=True)
         except RuntimeError as error:
