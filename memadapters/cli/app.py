@@ -1,5 +1,6 @@
 """Gathers the commands, and reports errors without tracebacks."""
 
+import io
 import sys
 import warnings
 from typing import Annotated
@@ -43,6 +44,9 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Users' text may be in any script, whatever the locale. JSON is always UTF-8.
+        sys.stdout.reconfigure(encoding="utf-8" if "--json" in sys.argv else None, errors="backslashreplace")
     try:
         app(prog_name="memadapters")
     except (MemAdaptersError, OSError) as error:

@@ -30,6 +30,16 @@ class OpenAIEmbedder(Embedder):
         return openai_client(config.base_url, config.api_key_env, timeout=config.timeout, max_retries=2)
 
     def encode(self, texts: Sequence[str]) -> list[list[float]]:
+        from openai import AuthenticationError
+
+        try:
+            return self._request(texts)
+        except AuthenticationError:
+            # The endpoint's own message may quote the key.
+            variable = self.setup.config.api_key_env
+            raise EmbedderError(f"The embeddings endpoint refused the key. Check {variable}.") from None
+
+    def _request(self, texts: Sequence[str]) -> list[list[float]]:
         config = self.setup.config
         size: dict[str, Any] = {"dimensions": config.dimension} if config.dimension else {}
         vectors = []
