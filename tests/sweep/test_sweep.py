@@ -242,3 +242,12 @@ def test_on_a_server_only_the_scratch_users_are_cleared(tmp_path, monkeypatch):
         data = sweep(scored_cases(2, harmful=0.6), config, backends=["shared"])
         assert data.runs[0].actions == "k k"
         assert (layer.users(), layer.list(user_id="0")) == (["0"], [own])
+
+
+def test_a_far_better_setting_just_past_the_tolerance_is_named():
+    easy, hard = scored_cases(40, harmful=0.4, needed=0.6), scored_cases(40, harmful=0.4, needed=0.2)
+    odd_one = split_in_half(easy.cases)[0][0]
+    cases = [(hard if at == odd_one else easy).cases[at] for at in range(40)]
+    advice = sweep(replace(easy, cases=cases), max_missed=0).recommendation
+    assert advice.held_out.leaked.rate == 1
+    assert "threshold 0.5 missed 5% and leaked only 0%" in advice.summary

@@ -11,6 +11,8 @@ from memadapters.records import Record
 
 MIN_GROUPS_PER_HALF = 15
 
+_A_LITTLE = 0.15
+
 
 class Recommendation(Record):
     status: Literal["recommended", "too_few_cases", "none_within_tolerance"]
@@ -59,7 +61,8 @@ def recommend(
         f"{held_out.missed}."
     )
     if (held_out.missed.rate or 0) > max_missed:
-        summary += " That is over the tolerance, so don't count on it."
+        summary += f" At {held_out.missed.rate:.1%}, that is over the tolerance, so don't count on it."
+    summary += _cost_of_the_tolerance(tried, chosen_on)
     return Recommendation(
         status="recommended",
         max_missed=max_missed,
@@ -68,6 +71,23 @@ def recommend(
         config=trial.setting.as_toml(),
         chosen_on=chosen_on,
         held_out=held_out,
+    )
+
+
+def _cost_of_the_tolerance(tried: Sequence[tuple[Trial, Measures]], chosen: Measures) -> str:
+    """Names a setting that misses a little more than is allowed, and leaks far less."""
+    tempting = [
+        (measures.missed.count, measures.leaked.count, trial.setting.name, measures)
+        for trial, measures in tried
+        if (chosen.leaked.rate or 0) - (measures.leaked.rate or 0) > 2 * _A_LITTLE
+        and (measures.missed.rate or 0) - (chosen.missed.rate or 0) < _A_LITTLE
+    ]
+    if not tempting:
+        return ""
+    *_, name, measures = min(tempting, key=lambda item: item[:2])
+    return (
+        f" A wider tolerance would buy much: on the first half, {name} missed {measures.missed.rate:.0%} "
+        f"and leaked only {measures.leaked.rate:.0%}."
     )
 
 
