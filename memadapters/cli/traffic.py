@@ -133,7 +133,7 @@ def _print_audit(results: "AuditResults") -> None:
         table.add_row(
             plain(counts.name),
             *map(str, (counts.keep, counts.rewrite, counts.drop, round(counts.context_tokens))),
-            f"{pair.decisions} in {pair.queries} queries" if pair else "(your config)",
+            f"{pair.decisions} in {pair.queries} of {results.queries} queries" if pair else "(your config)",
         )
     say(f"{results.queries} queries, of which {results.queries_without_memories} found no memories.")
     out.print(table)

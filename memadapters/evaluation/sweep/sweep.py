@@ -40,7 +40,7 @@ def run_sweep(
     swept = []
     with closing(CachingEmbedder(config, embedder)) as cache:
         # A missing extra or a server that is down should stop the run now, not minutes in.
-        for backend in backends[1:]:
+        for backend in backends:
             with ScratchStore(settings[0].applied_to(config), backend=backend, embedder=cache) as store:
                 store.layer.warmup()
         for dataset in datasets:
