@@ -20,6 +20,7 @@ from memadapters.cli.common import (
     progress_bar,
     say,
 )
+from memadapters.cli.memories import GateOption
 from memadapters.errors import NotFoundError, import_extra
 from memadapters.validation import check_id, check_threshold
 
@@ -72,6 +73,7 @@ def replay(
     similarity: Annotated[
         float, typer.Option(help="The score from which a recalled verdict is about the same suggestion.")
     ] = 0.5,
+    gate: GateOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -81,7 +83,7 @@ def replay(
 
     similarity, settings, log = (
         check_threshold(similarity),
-        load_config(config),
+        load_config(config).replace(gate={"name": gate} if gate else {}),
         read_log(file or BUILT_IN_LOG),
     )
     with progress_bar() as bar:

@@ -28,6 +28,7 @@ commands = typer.Typer()
 WhereOption = Annotated[
     list[str] | None, typer.Option("--where", metavar="KEY=VALUE", help="Only memories with this metadata.")
 ]
+GateOption = Annotated[str | None, typer.Option(help="Use this gate instead of the configured one.")]
 _ACTION_STYLES = {"keep": "green", "rewrite": "yellow", "drop": "red"}
 
 
@@ -68,7 +69,7 @@ def recall(
     top_k: Annotated[int | None, typer.Option(help="How many of the nearest memories to consider.")] = None,
     where: WhereOption = None,
     max_tokens: Annotated[int | None, typer.Option(help="Cap the context at this many tokens.")] = None,
-    gate: Annotated[str | None, typer.Option(help="Use this gate instead of the configured one.")] = None,
+    gate: GateOption = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:

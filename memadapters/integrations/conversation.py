@@ -29,6 +29,7 @@ class Entry:
     message: dict[str, Any]
     text: str
     tokens: int = 0
+    text_tokens: int = 0
 
     @property
     def role(self) -> str:
@@ -46,7 +47,8 @@ class Entry:
         others = {
             key: value for key, value in self.message.items() if key not in ("role", "content") and value
         }
-        self.tokens = MESSAGE_TOKENS + count(self.text) + json_tokens(others, count)
+        self.text_tokens = count(self.text)
+        self.tokens = MESSAGE_TOKENS + self.text_tokens + json_tokens(others, count)
         for part in self._other_parts():
             is_attachment = isinstance(part, Mapping) and any(
                 kind in str(part.get("type")) for kind in ("image", "audio", "video", "file")

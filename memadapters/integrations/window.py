@@ -6,8 +6,8 @@ from memadapters.integrations.conversation import Entry, expendable_groups, tota
 from memadapters.recall.tokens import TokenCounter
 from memadapters.records import Cut
 
-# Below this, a tool result is little more than the note that it was cut.
-_SMALLEST_RESULT_TOKENS = 40
+# Room for the note that a result was cut.
+_SMALLEST_TEXT_TOKENS = 30
 
 
 def essential_tokens(entries: list[Entry], max_tool_tokens: int) -> int:
@@ -31,17 +31,22 @@ def shrink(
     cuts = [Cut(index=entry.index, action="dropped", tokens=entry.tokens) for entry in dropped]
 
     if total_tokens(kept) > limit:
-        caps = range(_SMALLEST_RESULT_TOKENS, limit + 1)
-        fitting = bisect_right(caps, limit, key=lambda cap: _capped_total(kept, cap))
-        cap = _SMALLEST_RESULT_TOKENS + max(fitting - 1, 0)
+        cap = bisect_right(range(1, limit + 1), limit, key=lambda cap: _capped_total(kept, cap))
         for entry in kept:
-            if entry.is_tool_result and entry.tokens > cap and (saved := _shorten(entry, cap, count)):
+            if (size := _capped(entry, cap)) < entry.tokens and (saved := _shorten(entry, size, count)):
                 cuts.append(Cut(index=entry.index, action="shortened", tokens=saved))
     return kept, cuts
 
 
 def _capped_total(entries: list[Entry], cap: int) -> int:
-    return sum(min(entry.tokens, cap) if entry.is_tool_result else entry.tokens for entry in entries)
+    return sum(_capped(entry, cap) for entry in entries)
+
+
+def _capped(entry: Entry, cap: int) -> int:
+    """Only a result's text can shrink, not its id or its attachments."""
+    if not entry.is_tool_result:
+        return entry.tokens
+    return min(entry.tokens, max(cap, entry.tokens - entry.text_tokens + _SMALLEST_TEXT_TOKENS))
 
 
 def _shorten(entry: Entry, cap: int, count: TokenCounter) -> int:
@@ -52,9 +57,8 @@ def _shorten(entry: Entry, cap: int, count: TokenCounter) -> int:
         tail = length // 3
         return f"{text[: length - tail]}\n[{len(text) - length} characters cut]\n{text[len(text) - tail :]}"
 
-    text_tokens = count(text)
-    room = cap - (before - text_tokens)
+    room = cap - (before - entry.text_tokens)
     shorter = excerpt(bisect_right(range(1, len(text)), room, key=lambda length: count(excerpt(length))))
-    if count(shorter) < text_tokens:
+    if count(shorter) < entry.text_tokens:
         entry.replace_text(shorter, count)
     return before - entry.tokens

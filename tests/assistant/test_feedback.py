@@ -98,10 +98,10 @@ def test_replay_counts_what_each_mode_saves_and_loses():
 
 
 def test_replay_runs_the_built_in_log(cli):
-    report = json.loads(cli("replay", "--json").stdout)
+    report = json.loads(cli("replay", "--gate", "none", "--json").stdout)
     off, recall, rules = report["modes"]
     assert "model-written" in report["log"] and off["suggestions"] == report["entries"]
-    assert off["repeated_rejections"] >= recall["repeated_rejections"] > rules["repeated_rejections"]
+    assert off["repeated_rejections"] > recall["repeated_rejections"] > rules["repeated_rejections"]
     assert rules["accepted"] + rules["wrongly_suppressed"] == off["accepted"]
 
 

@@ -126,6 +126,12 @@ def test_the_oldest_turns_go_first_and_tool_definitions_count(make_layer):
     assert len(layer.prepare(messages, user_id="u", tools=[{"description": "word " * 50}]).cuts) > dropped
 
 
+def test_a_tool_result_that_cannot_shrink_is_dropped_with_its_turn(make_layer):
+    messages = [user("Look."), *tool_step("a", [PICTURE]), user("Now?")]
+    prepared = make_layer(context={"window": 1000}).prepare(messages, user_id="u")
+    assert [(cut.index, cut.action) for cut in prepared.cuts] == [(at, "dropped") for at in range(3)]
+
+
 def test_memories_give_way_to_the_last_turn_but_pinned_rules_do_not(make_layer):
     layer = make_layer(context={"window": 400, "reply_tokens": 0})
     context = layer.prepare([user("word " * 228)], user_id="u").recall.context
