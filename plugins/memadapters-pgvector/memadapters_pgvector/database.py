@@ -3,6 +3,7 @@
 import math
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
@@ -33,6 +34,9 @@ class Database:
             ) from None
         self._timeout = timeout
         self._locker = threading.local()
+        self._deadlines: dict[socket.socket, float] = {}
+        self._deadlines_lock = threading.Lock()
+        self._closed = threading.Event()
         settings: dict[str, Any] = {
             "autocommit": True,
             "connect_timeout": math.ceil(timeout),
@@ -55,6 +59,7 @@ class Database:
             reconnect_timeout=timeout,
             open=True,
         )
+        threading.Thread(target=self._watch, name="pgvector-deadlines", daemon=True).start()
 
     def run(self, work: Callable[[Connection], T]) -> T:
         """`work` must be safe to repeat: it runs again if its connection turns out to be dead."""
@@ -85,6 +90,7 @@ class Database:
 
     def close(self) -> None:
         self._pool.close()
+        self._closed.set()
 
     def _begin(self, work: Callable[[Connection], T]) -> tuple[Connection, T]:
         """The result, and the live connection that gave it, which the caller returns to the pool."""
@@ -115,26 +121,28 @@ class Database:
 
     @contextmanager
     def _deadline(self, connection: Connection) -> Iterator[None]:
-        """A frozen server enforces no timeout and psycopg has none, so this one cuts the socket."""
-        expired = threading.Event()
+        """A frozen server enforces no timeout and psycopg has none, so `_watch` cuts the socket."""
+        deadline = time.monotonic() + self._timeout + _GRACE_SECONDS
         with socket.socket(fileno=socket.dup(connection.fileno())) as line:
-
-            def cut() -> None:
-                expired.set()
-                with suppress(OSError):
-                    line.shutdown(socket.SHUT_RDWR)
-
-            timer = threading.Timer(self._timeout + _GRACE_SECONDS, cut)
-            timer.daemon = True
-            timer.start()
+            with self._deadlines_lock:
+                self._deadlines[line] = deadline
             try:
                 yield
             except psycopg.OperationalError as error:
-                if expired.is_set() or isinstance(error, psycopg.errors.QueryCanceled):
+                if time.monotonic() >= deadline or isinstance(error, psycopg.errors.QueryCanceled):
                     raise self._timed_out() from None
                 raise
             finally:
-                timer.cancel()
+                with self._deadlines_lock:
+                    del self._deadlines[line]
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_GRACE_SECONDS / 2):
+            with self._deadlines_lock:
+                for line, deadline in self._deadlines.items():
+                    if time.monotonic() >= deadline:
+                        with suppress(OSError):
+                            line.shutdown(socket.SHUT_RDWR)
 
     def _timed_out(self) -> BackendError:
         return BackendError(
