@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import islice
 
 from memadapters.errors import BackendError
 from memadapters.layer import MemoryLayer
 from memadapters.records import Memory
 from memadapters.transfer.progress import Advance, Progress
+from memadapters.transfer.rows import Incoming
 from memadapters.transfer.sources import Source
 
 ROWS_PER_BATCH = 2000
@@ -45,21 +47,32 @@ def _pending(
     source: Source, target: MemoryLayer, user_id: str, counts: Counts, advance: Advance
 ) -> Iterator[Memory]:
     stored = _by_id(target, user_id)
+    written_times: set[datetime] = set()
     for row in source.memories_of(user_id):
         counts.read += 1
         old = stored.pop(row.memory.id, None)
-        if old is None:
-            counts.added += 1
-            yield row.memory
-        elif row.equals(old):
-            counts.unchanged += 1
-            advance(1)
-        elif row.is_older_than(old):
-            counts.newer_in_store += 1
+        memory = _outcome(row, old, counts)
+        # Write order breaks ties in `stated_at`, so one that ties with a written memory is written after it.
+        if memory is old and memory.stated_at not in written_times:
             advance(1)
         else:
-            counts.replaced += 1
-            yield row.replacing(old)
+            written_times.add(memory.stated_at)
+            yield memory
+
+
+def _outcome(row: Incoming, old: Memory | None, counts: Counts) -> Memory:
+    """What the store is to hold under the row's id."""
+    if old is None:
+        counts.added += 1
+        return row.memory
+    if row.equals(old):
+        counts.unchanged += 1
+        return old
+    if row.is_older_than(old):
+        counts.newer_in_store += 1
+        return old
+    counts.replaced += 1
+    return row.replacing(old)
 
 
 def _verify(source: Source, target: MemoryLayer, users: list[str], counts: Counts, advance: Advance) -> None:

@@ -13,17 +13,22 @@ def is_mem0_row(row: dict[str, Any]) -> bool:
     return "memory" in row and "text" not in row
 
 
-def without_mem0_fields(row: dict[str, Any]) -> dict[str, Any]:
-    """The row as the Mem0 backend would read it from the store."""
+def has_our_fields(row: dict[str, Any]) -> bool:
+    """Whether this is a Mem0 row that the Mem0 backend wrote."""
     from memadapters.backends.native.layout import ROW_FIELD
 
+    metadata = row.get("metadata")
+    return is_mem0_row(row) and isinstance(metadata, dict) and ROW_FIELD in metadata
+
+
+def without_mem0_fields(row: dict[str, Any]) -> dict[str, Any]:
+    """The row as the Mem0 backend would read it from the store."""
     row = {
         key: value
         for key, value in row.items()
         if key not in _NOT_METADATA and not (key in _SPEAKER_FIELDS and value == "user")
     }
-    metadata = row.get("metadata")
-    return _written_by_us(row) if isinstance(metadata, dict) and ROW_FIELD in metadata else row
+    return _written_by_us(row) if has_our_fields(row) else row
 
 
 def write_order(row: Any) -> int:

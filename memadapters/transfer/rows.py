@@ -80,8 +80,9 @@ class RowReader:
         if "text" not in fields:
             raise InputError('The row has no text. Put the memory under "text", or remove the row.')
         text = check_text(_as_text(fields["text"]), "text")
-        user_id = self._owner(fields.get("user_id"))
         metadata = _metadata(fields.get("metadata"), others)
+        # Dumps of Chroma and LangChain keep the owner in the metadata, and their users must not be merged.
+        user_id = self._owner(fields.get("user_id", _owner_in(metadata)))
         times = {name: _time(fields[name], name) for name in _TIMES if name in fields}
         created_at = min(times.values(), default=None) or clock.time_of(clock.tick())
         created_at = times.get("created_at", created_at)
@@ -133,6 +134,10 @@ def _sorted_out(row: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         else:
             others[key] = value
     return fields, others
+
+
+def _owner_in(metadata: dict[str, Any]) -> object:
+    return next((metadata[key] for key in ("user_id", "userId") if metadata.get(key) not in (None, "")), None)
 
 
 def _as_text(value: object) -> object:

@@ -197,3 +197,10 @@ def test_the_final_comparison_catches_a_store_that_drops_rows(run, layer, monkey
     monkeypatch.setattr(layer, "restore", lambda memories: restore(memories[:-1]))
     with pytest.raises(BackendError, match=r"only 1 of the 2 .* 'b'"):
         run([{"id": "a", "text": "Tea"}, {"id": "b", "text": "Runs"}])
+
+
+def test_owners_named_only_in_metadata_are_not_merged(run, layer):
+    run([{"text": "Tea", "metadata": {"user_id": "ann"}}, {"text": "Bees", "metadata": {"userId": "bob"}}])
+    run([{"text": "Chess", "user_id": "cy", "metadata": {"user_id": "ann"}}])
+    stored = {user: texts(layer, user) for user in layer.users()}
+    assert stored == {"ann": ["Tea"], "bob": ["Bees"], "cy": ["Chess"]}

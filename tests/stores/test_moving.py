@@ -64,6 +64,16 @@ def test_everything_survives_every_route(open_layer, tmp_path):
             assert [row.memory for user in file.counts() for row in file.memories_of(user)] == MEMORIES
 
 
+def test_a_second_run_keeps_the_order_of_tied_memories(open_layer, tmp_path):
+    source, target = open_layer(), open_layer(path=tmp_path / "new")
+    source.restore(MEMORIES)
+    copy(StoreSource(source), target, no_progress)
+    source.update("a", user_id="ann", text="Corrected")
+    counts = copy(StoreSource(source), target, no_progress)
+    assert (counts.replaced, counts.unchanged) == (1, len(MEMORIES) - 1)
+    assert everything(target) == everything(source)
+
+
 strings = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1)
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | strings,
