@@ -2,7 +2,7 @@
 
 import builtins
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -50,7 +50,7 @@ class MemoryLayer:
         self._config = Config.load(config)
         self._count = choose_counter(token_counter)
         self._backend_choice = registry().choose("backend", self._config.backend)
-        self._embedders = EmbedderPool(self._config, embedder)
+        self._embedders = EmbedderPool(self._config, _check_embedder(embedder))
         self._gate = GateRunner(self._config.gate, self._embedders.for_gate())
         self._recaller = partial(Recaller, self._config, self._gate, self._count)
         self._opened: _Store | None = None
@@ -114,7 +114,7 @@ class MemoryLayer:
     ) -> builtins.list[Memory]:
         """Stores the user's turns of a conversation, or what the backend extracts from it."""
         user_id, metadata = check.check_id(user_id), check.check_metadata(metadata)
-        turns = read_turns(messages, "messages")
+        turns = read_turns(check.check_batch(messages, "messages"), "messages")
         return _detached(self._store.writer.ingest(user_id, turns, metadata))
 
     def restore(self, memories: Iterable[Memory]) -> None:
@@ -177,7 +177,7 @@ class MemoryLayer:
         is newer, unless `ordered` says that they are oldest first.
         """
         self._require_open()
-        query, turns = check.check_query(query), read_turns(history)
+        query, turns, ordered = check.check_query(query), read_turns(history), _check_flag(ordered, "ordered")
         recaller = self._recaller(threshold=threshold, max_tokens=max_tokens)
         return recaller.screen(self._embedders.for_retrieval(), memories, query, turns, ordered)
 
@@ -299,8 +299,17 @@ class MemoryLayer:
             raise MemAdaptersError("This layer is closed. Create another MemoryLayer.")
 
 
+def _check_embedder(embedder: object) -> Embedder | None:
+    if embedder is None or isinstance(embedder, Embedder):
+        return embedder
+    raise InputError(
+        f"embedder must be an instance of memadapters.plugin.Embedder, not a {type(embedder).__name__}. "
+        "To choose one by name, set name and model under [embedder] in the config."
+    )
+
+
 def _check_flag(value: object, what: str) -> bool:
-    if value not in (True, False):
+    if not isinstance(value, Hashable) or value not in (True, False):
         raise InputError(f"{what} must be True or False, not {value!r:.60}.")
     return bool(value)
 

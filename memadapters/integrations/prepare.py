@@ -17,9 +17,10 @@ from memadapters.integrations.placement import place_blocks, reminder_anchor, re
 from memadapters.integrations.window import essential_tokens, shrink
 from memadapters.messages import Message, Turn
 from memadapters.recall.context import pinned_texts, render_reminder
+from memadapters.recall.pipeline import embeddable
 from memadapters.recall.tokens import TokenCounter
 from memadapters.records import PreparedMessages, Recall
-from memadapters.validation import MAX_QUERY_CHARACTERS, check_batch
+from memadapters.validation import check_batch
 
 # With this much between the pinned rules and the end, they are repeated.
 _LONG_MESSAGES, _LONG_TOKENS = 10, 2000
@@ -72,17 +73,12 @@ def _query_and_history(entries: list[Entry]) -> tuple[str, list[Turn]]:
     turns = [
         Turn(entry.role, text)
         for entry in entries
-        if entry.role in ("user", "assistant") and (text := _embeddable(entry.text)).strip()
+        if entry.role in ("user", "assistant") and (text := embeddable(entry.text)).strip()
     ]
     while turns:
         if (turn := turns.pop()).role == "user":
             return turn.content, turns
     return "", []
-
-
-def _embeddable(text: str) -> str:
-    """Whatever a person pastes into a chat must not fail the request."""
-    return text[-MAX_QUERY_CHARACTERS:].replace("\0", " ").encode(errors="replace").decode()
 
 
 def _is_long(entries: list[Entry], merged: bool) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 from memadapters.records import Decision
 
@@ -51,9 +52,7 @@ def render_reminder(pinned: Sequence[str]) -> str:
 def pinned_texts(decisions: Iterable[Decision]) -> list[str]:
     """Oldest first, so that their order is the same on every turn."""
     pinned = (decision.memory for decision in decisions if decision.memory.pinned)
-    return [
-        memory.text for memory in sorted(pinned, key=lambda memory: (memory.stated_at, memory.created_at))
-    ]
+    return [memory.text for memory in sorted(pinned, key=attrgetter("stated_at", "created_at", "id"))]
 
 
 def _bullet(text: str) -> str:

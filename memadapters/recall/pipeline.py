@@ -11,6 +11,7 @@ from memadapters.recall.budget import Budget, fit
 from memadapters.recall.feedback import rules_from
 from memadapters.recall.retrieval import Query, Retrieved
 from memadapters.records import Decision, Recall
+from memadapters.validation import MAX_QUERY_CHARACTERS
 
 MAX_RULES = 20
 
@@ -28,6 +29,7 @@ def run_recall(
     budget: Budget,
 ) -> Recall:
     watch = _Stopwatch()
+    history = [Turn(turn.role, embeddable(turn.content)) for turn in history]
     resolved = gate.resolve(text, history)
     vectors = embedder.embed([text] if resolved == text else [text, resolved])
     query = Query(text, vectors[0], resolved, vectors[-1])
@@ -53,6 +55,11 @@ def recall_without_query(found: Retrieved, budget: Budget) -> Recall:
     """For a request with no text to judge memories by, which still gets the rules."""
     decisions = [_keep_pinned(candidate) for candidate in found.candidates]
     return _deliver(found, decisions, None, budget, _Stopwatch())
+
+
+def embeddable(text: str) -> str:
+    """Whatever a person pastes into a chat must not fail the request."""
+    return text[-MAX_QUERY_CHARACTERS:].replace("\0", " ").encode(errors="replace").decode()
 
 
 def _deliver(

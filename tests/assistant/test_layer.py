@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pydantic
 import pytest
 
@@ -129,6 +130,66 @@ def test_only_times_or_ordered_say_which_is_newer(layer, gate_requests):
     assert [item.memory.id for item in recall.decisions] == ["m", "k", "2"]
     positions = [[item.position for item in request.candidates] for request in gate_requests]
     assert positions == [[1, 0, None], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ({"allergy": "peanuts", "since": 2019}, "allergy: peanuts; since: 2019"),
+        ({"kind": "Memory", "content": {"content": "Likes tea."}}, "Likes tea."),
+        ({"kind": "Profile", "content": {"pets": ["Mío"]}}, 'pets: ["Mío"]'),
+    ],
+)
+def test_screen_reads_langgraph_values_of_any_shape(layer, value, text):
+    assert texts(layer.screen(QUERY, [SimpleNamespace(key="k", value=value)]).decisions) == [text]
+
+
+def test_screen_reads_unix_times_and_times_in_metadata(layer, gate_requests):
+    items = [
+        {"text": "seconds", "created_at": 1_700_000_002},
+        {"text": "milliseconds", "created_at": 1_700_000_001_000},
+        SimpleNamespace(page_content="document", metadata={"created_at": "2020-01-01"}),
+        SimpleNamespace(page_content="undated", metadata={"created_at": "last spring"}),
+    ]
+    layer.screen(QUERY, items)
+    assert [item.position for item in gate_requests[0].candidates] == [2, 1, 0, None]
+
+
+def test_screen_reads_our_own_fields_in_plain_mem0_results(layer):
+    ours = '{"stated_at": "2020-01-01T00:00:00+00:00", "pinned": true}'
+    row = {"id": "m", "memory": "a harmful", "user_id": "u", "created_at": "2026-01-01T00:00:00Z"}
+    [decision] = layer.screen(QUERY, [row | {"metadata": {"memadapters_row": ours, "n": 1}}]).decisions
+    assert (decision.code, decision.memory.stated_at.year) == ("pinned", 2020)
+    assert decision.memory.metadata == {"n": 1}
+
+
+def test_pinned_rules_of_one_date_keep_their_order_whatever_the_query(layer):
+    times = dict.fromkeys(("created_at", "updated_at", "stated_at"), datetime(2024, 1, 1, tzinfo=UTC))
+    words = ["arabic", "prices"]
+    layer.restore(memadapters.Memory(id=word, user_id="u", text=word, pinned=True, **times) for word in words)
+    assert len({layer.recall(word, user_id="u").context for word in words}) == 1
+    rules = [{"text": f"rule {number}", "pinned": True} for number in range(12)]
+    assert layer.screen(QUERY, rules).context.splitlines()[2:-1] == [f"- {rule['text']}" for rule in rules]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda layer: MemoryLayer(embedder="onnx"),
+        lambda layer: MemoryLayer(embedder=WordEmbedder),
+        lambda layer: layer.ingest(None, user_id="u"),
+        lambda layer: layer.screen(QUERY, ["a"], ordered="no"),
+        lambda layer: layer.add("a", user_id="u", pinned=np.array([True, False])),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(layer, call):
+    with pytest.raises(InputError, match="must be"):
+        call(layer)
+
+
+def test_half_an_emoji_in_the_history_does_not_reach_the_models(layer, gate_requests):
+    layer.screen(QUERY, ["a"], history=[{"role": "user", "content": "Cut short\0\ud83d"}])
+    assert gate_requests[0].history == [("user", "Cut short ?")]
 
 
 def test_a_config_files_paths_are_relative_to_it():
