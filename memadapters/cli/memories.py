@@ -176,14 +176,15 @@ def _decision_table(decisions: list[Decision]) -> Table:
 
 
 def _read_pairs(arguments: list[str] | None) -> dict[str, Any]:
-    """A value that reads as JSON is taken as JSON, and any other as text."""
+    """A value that reads as JSON is taken as JSON, unless that would respell a number such as 1.10."""
     pairs: dict[str, Any] = {}
     for argument in arguments or []:
         key, separator, value = argument.partition("=")
         if isinstance(whole := _json_or_text(argument), dict):
             pairs |= whole
         elif separator:
-            pairs[key] = _json_or_text(value)
+            parsed = _json_or_text(value)
+            pairs[key] = value if type(parsed) in (int, float) and str(parsed) != value else parsed
         else:
             raise InputError(f"{argument!r} must be KEY=VALUE or a JSON object.")
     return pairs

@@ -11,6 +11,7 @@ import pytest
 from chat_server import ChatServer
 
 from memadapters import AsyncMemoryLayer, InputError, MemAdaptersError, MemoryLayer
+from memadapters.cli.memories import _read_pairs
 from memadapters.testing import WordEmbedder
 
 NO_GATE = {"gate": {"name": "none"}}
@@ -116,3 +117,8 @@ def test_add_recall_list_and_forget_from_the_command_line(cli):
     assert "nothing was deleted" in cli("forget", memory["id"], "unknown", code=2).stderr
     assert "Deleted 1 memory" in cli("forget", "--where", "source=chat").stdout
     assert [memory["text"] for memory in json.loads(cli("list", "--json").stdout)] == ["Be brief."]
+
+
+def test_a_metadata_value_on_the_command_line_keeps_its_spelling():
+    pairs = _read_pairs(["version=1.10", "commit=12e3", "price=1.5", "n=3", "done=true"])
+    assert pairs == {"version": "1.10", "commit": "12e3", "price": 1.5, "n": 3, "done": True}
