@@ -160,11 +160,20 @@ def test_the_log_counts_a_days_pause():
     assert "It was paused for 1 day" in (OUT / "report.html").read_text(encoding="utf-8")
 
 
-def test_an_interrupted_resumption_carries_on_where_it_stopped():
-    def interrupt(done, total):
-        if done == 9:
-            raise KeyboardInterrupt
+def interrupt(done, total):
+    if done == 9:
+        raise KeyboardInterrupt
 
+
+def test_an_interrupted_probe_still_reports_what_it_did():
+    with pytest.raises(KeyboardInterrupt):
+        start(on_progress=interrupt)
+    results = json.loads((OUT / "results.json").read_text(encoding="utf-8"))
+    assert [column["results"][0] for column in results["summaries"][0]["columns"]] == [*UNGATED[:4], None]
+    assert not results["finished"] and "stopped part-way" in results["notes"][0]
+
+
+def test_an_interrupted_resumption_carries_on_where_it_stopped():
     with ChatServer(attentive) as server:
         start(server=server, pause=True)
         server.respond = lambda request: Response(status=401)

@@ -39,7 +39,9 @@ def as_data(probe: Probe) -> dict[str, Any]:
 
 def notes(probe: Probe) -> list[str]:
     found, log = [], probe.log
-    if not probe.is_finished:
+    if not probe.is_finished and not probe.paused_at:
+        found.append("The probe was stopped part-way. Run it again for the checks that are waiting.")
+    elif not probe.is_finished:
         found.append("The probe is paused before the new conversation.")
     elif probe.paused_at and probe.resumed_at:
         found.append(f"It was paused for {duration((probe.resumed_at - probe.paused_at).total_seconds())}.")

@@ -70,7 +70,7 @@ class Column(Record):
     title: str
     kind: str
     results: list[Result | None]
-    """One for each run. None while a pause keeps it waiting."""
+    """One for each run. None if the run has yet to reach it."""
 
 
 class Summary(Record):

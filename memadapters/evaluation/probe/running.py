@@ -62,6 +62,8 @@ class Prober:
                 # The first error is the one to report.
                 with suppress(MemAdaptersError):
                     self._discard_stores(state, config, stores)
+                if any(entry.result is not None for entry in probe.log):
+                    write_files(self.out, probe)
                 raise
             if pause:
                 probe.paused_at = datetime.now(UTC)
