@@ -133,7 +133,7 @@ class Config(Options):
             return parse_options(cls, source or {})._anchored(Path.cwd())
         if not isinstance(source, str | os.PathLike):
             raise ConfigError(f"A config is a path to a TOML file or a dict, not {type(source).__name__}.")
-        path = Path(source).expanduser()
+        path = _from_home(source)
         try:
             return parse_options(cls, _read_toml(path))._anchored(path.absolute().parent)
         except ConfigError as error:
@@ -158,7 +158,7 @@ class Config(Options):
             ("gate", "model_path"): self.gate.model_path,
         }
         return self.replace(
-            **{section: {key: folder / path.expanduser()} for (section, key), path in paths.items() if path}
+            **{section: {key: folder / _from_home(path)} for (section, key), path in paths.items() if path}
         )
 
 
@@ -202,6 +202,11 @@ def _keys_at(model: type[BaseModel], location: tuple[str, ...]) -> list[str]:
     return []
 
 
+def _from_home(path: str | os.PathLike[str]) -> Path:
+    # Path.expanduser raises on a name such as "~memories", which is a fine name for a folder.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
@@ -215,3 +220,5 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise ConfigError("the file isn't UTF-8, which TOML requires. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"the file isn't valid TOML: {error}.") from None
+    except ValueError as error:
+        raise ConfigError(f"the path is unusable: {error}.") from None

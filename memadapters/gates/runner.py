@@ -40,12 +40,7 @@ class GateRunner:
         self, texts: Sequence[str], vectors: Vectors, embedder: Embedder
     ) -> Sequence[Annotation | None]:
         """Never fails a write: a row left unclassified is classified when it is recalled."""
-        if texts and self.gate.finds_constraints:
-            try:
-                return self._call(lambda: self.gate.annotate(texts, vectors, embedder.model))
-            except MemAdaptersError as error:
-                warnings.warn(f"Memories were left unclassified. {error}", MemAdaptersWarning, stacklevel=1)
-        return [None] * len(texts)
+        return self._try_to_annotate(texts, vectors, embedder) or [None] * len(texts)
 
     def classify_cached(
         self, texts: Sequence[str], vectors_at: Callable[[list[int]], Vectors], embedder: Embedder
@@ -55,11 +50,10 @@ class GateRunner:
         answers = [self._classified.get(key) for key in keys]
         unknown = [at for at, answer in enumerate(answers) if answer is None]
         if unknown:
-            fresh = self.annotate([texts[at] for at in unknown], vectors_at(unknown), embedder)
-            for at, annotation in zip(unknown, fresh, strict=True):
-                if annotation:
-                    answers[at] = annotation.is_constraint
-                    self._classified.put(keys[at], annotation.is_constraint)
+            fresh = self._try_to_annotate([texts[at] for at in unknown], vectors_at(unknown), embedder)
+            for at, annotation in zip(unknown, fresh, strict=False):
+                answers[at] = is_constraint = bool(annotation and annotation.is_constraint)
+                self._classified.put(keys[at], is_constraint)
         return [bool(answer) for answer in answers]
 
     def forget(self, texts: Sequence[str]) -> None:
@@ -73,6 +67,17 @@ class GateRunner:
     def close(self) -> None:
         self._classified.clear()
         self._call(self.gate.close)
+
+    def _try_to_annotate(
+        self, texts: Sequence[str], vectors: Vectors, embedder: Embedder
+    ) -> Sequence[Annotation | None]:
+        """Empty if the gate doesn't annotate, or fails."""
+        if texts and self.gate.finds_constraints:
+            try:
+                return self._call(lambda: self.gate.annotate(texts, vectors, embedder.model))
+            except MemAdaptersError as error:
+                warnings.warn(f"Memories were left unclassified. {error}", MemAdaptersWarning, stacklevel=1)
+        return []
 
     def _checked_decisions(self, request: GateRequest) -> list[Decision]:
         decisions = list(self.gate.decide(request))
