@@ -14,8 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from import_rate import TimedEmbedder, import_once
-from timing import calls, cold, corpus, report, stores
+from timing import calls, cold, corpus, imports, report, stores
 
 _PACKAGES = ("memadapters", "mem0ai", "qdrant-client", "chromadb", "onnxruntime", "sentence-transformers")
 
@@ -45,17 +44,6 @@ def machine() -> dict[str, Any]:
     }
 
 
-def time_imports(sizes: list[int], shapes: list[str]) -> list[dict[str, Any]]:
-    runs, embedder = [], TimedEmbedder()
-    for size in sizes:
-        for shape in shapes:
-            print(f"importing {size:,}, {shape}", flush=True)
-            per_user = size // len(corpus.users(size, shape))
-            rates = import_once(corpus.memories()[:size], per_user, "router", embedder)
-            runs.append({"size": size, "shape": shape} | {name: round(rates[name], 3) for name in rates})
-    return runs
-
-
 def measure(arguments: argparse.Namespace, chosen: list[stores.Store], scratch: Path) -> dict[str, Any]:
     results = {"machine": machine(), "gate_version": stores.gate_version(), "stores": []}
     for shape in arguments.shapes:
@@ -65,7 +53,9 @@ def measure(arguments: argparse.Namespace, chosen: list[stores.Store], scratch: 
     has_cold = arguments.cold_rounds and stores.Store("json", cold.SIZE, "one") in chosen
     results["cold_recall_ms"] = cold.time_cold_recalls(scratch, arguments.cold_rounds) if has_cold else {}
     sizes = [size for size in arguments.sizes if size <= arguments.largest_import]
-    results["imports"] = time_imports(sizes, arguments.shapes)
+    results["imports"] = [
+        imports.time_import(size, shape, scratch) for size in sizes for shape in arguments.shapes
+    ]
     return results | {"targets": report.targets(results)}
 
 
