@@ -81,6 +81,8 @@ def markdown(results: Results) -> str:
             for store in results["stores"]
             if store["shape"] == shape
         ]
+        if not rows:
+            continue
         header = ("memories", "store", *_MEASURES.values(), "recall@20", "start, s", "peak MB")
         sections += [f"## {title}: p50 / p95 in ms", _table(header, rows)]
     cold = [(name, _spread(times)) for name, times in results["cold_recall_ms"].items()]

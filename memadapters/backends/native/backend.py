@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 
 from memadapters.backends.base import Backend, BackendSetup, Capabilities, Filter, Row
@@ -44,6 +44,8 @@ class NativeBackend(Backend):
         self.capabilities = Capabilities(threadsafe=True, multiprocess=held is None)
         if held:
             self.lock = held.lock
+            # Only here: a server has no lock with which to keep other writers out.
+            self.exclusive = held.exclusive  # type: ignore[method-assign]
             self.closers.callback(held.release)
 
     def users(self) -> set[str]:
@@ -106,12 +108,6 @@ class NativeBackend(Backend):
                         return rows
                     asked *= 4
             return super().nearest(user_id, vector, limit, where)
-
-    def exclusive(self, user_id: str) -> AbstractContextManager[object]:
-        if self.held is None:
-            return nullcontext()
-        self.held.require_own_process()
-        return self.held.writers_lock
 
     def close(self) -> None:
         self._mirrors.clear()

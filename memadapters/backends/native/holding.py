@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,7 +23,7 @@ class HeldFolder:
     def __init__(self, folder: Path, server: str) -> None:
         self.folder = folder
         self.lock = threading.RLock()
-        self.writers_lock = threading.RLock()
+        self._writers_lock = threading.RLock()
         self.writes = 0
         """Counts every layer's writes, so that each can tell when its mirror is stale."""
         self._server = server
@@ -58,6 +58,10 @@ class HeldFolder:
                     self._closers.callback(close, self._shared[name])
             shared: T = self._shared[name]
             return shared
+
+    def exclusive(self, user_id: str) -> AbstractContextManager[object]:
+        self.require_own_process()
+        return self._writers_lock
 
     def require_own_process(self) -> None:
         if os.getpid() != self._process:
