@@ -1,5 +1,0 @@
-from memadapters.gates.baselines import NoGate
-
-
-class RouterGate(NoGate):
-    pass

@@ -1,0 +1,3 @@
+from memadapters.gates.router.gate import RouterGate
+
+__all__ = ["RouterGate"]
