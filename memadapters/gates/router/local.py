@@ -30,7 +30,7 @@ _CONSTRAINT = KINDS.index("constraint")
 # Low, since this only makes a memory a candidate.
 _STANDING_CONSTRAINT_BAR = 0.15
 _LONGEST_FOLLOW_UP_CHARACTERS = 160
-_TOO_UNRELATED_TO_CHECK_FOR_A_SUCCESSOR = 0.1
+_TOO_UNRELATED_TO_CHECK_FOR_A_SUCCESSOR = 0.04
 
 # For memories that come with no digest of ours, or with another embedder's vector. Layers share them.
 _codes: LruCache[tuple[str, bytes], bytes] = LruCache(100_000)

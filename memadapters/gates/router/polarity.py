@@ -35,7 +35,7 @@ _CHANGE = re.compile(
 _EXCLUSIVE = re.compile(r"\b(?:only|solely|purely|strictly|exclusively|entirely)\b")
 # One can have, play or speak many things at once, so a second adds to the first.
 _ADDITIVE = re.compile(
-    r"(?:(?:the )?user |i )?(?:also )?(?:ha(?:s|ve) an? |owns? |plays? |speaks? |knows? |collects? |visited )",
+    r"(?:(?:the )?user |i )?(?:also )?(?:ha(?:s|ve) an?|owns?|plays?|speaks?|knows?|collects?|visited) ",
     re.I,
 )
 _CONTENT_WORD = re.compile(r"\b[a-z]{3,}\b")

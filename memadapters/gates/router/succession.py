@@ -11,7 +11,7 @@ from memadapters.gates.router.assessment import clears, scope_of
 from memadapters.gates.router.network import Network
 from memadapters.gates.router.polarity import merely_adds, pair_features
 
-_MIN_COSINE = 0.08
+_MIN_COSINE = 0.0
 _LATER_MEMORIES_TO_COMPARE = 3
 # Tastes sit side by side more often than facts do, and wrongly retiring an allergy does harm.
 _BARS: dict[Kind, float] = {
