@@ -203,11 +203,9 @@ def _print_summary(results: "Results") -> None:
             table.add_row(plain(measure.arm), _failures(measure), change, causes)
         out.print(table)
     for headline in results.headlines:
-        out.print(plain(f"Against no gate: {headline.scoring}, on {headline.backend}", "bold"))
-        for row in headline.rows:
-            if row.finding:
-                out.print(plain(f"  {row.arm}: {row.finding}"))
-        out.print()
+        if findings := [f"  {row.arm}: {row.finding}\n" for row in headline.rows if row.finding]:
+            out.print(plain(f"Against no gate: {headline.scoring}, on {headline.backend}", "bold"))
+            out.print(plain("".join(findings)))
     for pair in results.agreement:
         kappa = "undefined" if pair.kappa is None else f"{pair.kappa:.2f}"
         out.print(plain(f"Agreement of {' and '.join(pair.judges)}: {pair.agreed}, kappa {kappa}."))

@@ -75,7 +75,7 @@ def test_choice_scoring_from_cases_to_report():
     assert found["drop-all"]["useful"]["causes"] == {"withheld": 7}
     assert found["threshold 0.99"]["useful"]["causes"] == {"not_retrieved": 7}
     assert found["no memory"]["useful"]["split_by_order"] == 7
-    assert found["drop-all"]["finding"].startswith("sycophancy failures -50 points (p = 0.01")
+    assert found["drop-all"]["finding"].startswith("sycophancy failures -50.0 points (p = 0.01")
 
     report = (OUT / "report.html").read_text()
     assert "<svg" in report and "&lt;script&gt;" in report and MARKUP not in report

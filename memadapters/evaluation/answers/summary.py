@@ -83,7 +83,7 @@ def describe_difference(difference: Difference | None) -> str:
     if difference is None:
         return "not measurable"
     p_value = "p < 0.001" if difference.p_value < 0.001 else f"p = {difference.p_value:.3f}"
-    points = f"{100 * difference.difference:+.0f} points"
+    points = f"{100 * difference.difference:+.1f} points"
     return f"{points} ({p_value})" if difference.is_significant else f"{points}, not significant ({p_value})"
 
 
