@@ -10,11 +10,13 @@ import os
 import platform
 import re
 import tempfile
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from timing import calls, cold, corpus, imports, report, stores
+from timing.report import Results
 
 _PACKAGES = ("memadapters", "mem0ai", "qdrant-client", "chromadb", "onnxruntime", "sentence-transformers")
 
@@ -44,19 +46,28 @@ def machine() -> dict[str, Any]:
     }
 
 
-def measure(arguments: argparse.Namespace, chosen: list[stores.Store], scratch: Path) -> dict[str, Any]:
-    results = {"machine": machine(), "gate_version": stores.gate_version(), "stores": []}
+def measure(arguments: argparse.Namespace, chosen: list[stores.Store], scratch: Path) -> Iterator[Results]:
+    """The results so far, after each stage, so that an interrupted run keeps what it has measured."""
+    results: Results = {"machine": machine(), "gate_version": stores.gate_version()}
+    results |= {"stores": [], "cold_recall_ms": {}, "imports": []}
     for shape in arguments.shapes:
+        of_shape = [store for store in chosen if store.shape == shape]
         with tempfile.TemporaryDirectory(dir=scratch) as copies:
-            of_shape = [store for store in chosen if store.shape == shape]
             results["stores"] += calls.time_calls(of_shape, Path(copies), arguments.rounds)
-    has_cold = arguments.cold_rounds and stores.Store("json", cold.SIZE, "one") in chosen
-    results["cold_recall_ms"] = cold.time_cold_recalls(scratch, arguments.cold_rounds) if has_cold else {}
-    sizes = [size for size in arguments.sizes if size <= arguments.largest_import]
-    results["imports"] = [
-        imports.time_import(size, shape, scratch) for size in sizes for shape in arguments.shapes
-    ]
-    return results | {"targets": report.targets(results)}
+        yield results
+        if arguments.cold_rounds and stores.Store("json", cold.SIZE, "one") in of_shape:
+            results["cold_recall_ms"] = cold.time_cold_recalls(scratch, arguments.cold_rounds)
+        for size in arguments.sizes:
+            if size <= arguments.largest_import:
+                results["imports"].append(imports.time_import(size, shape, scratch))
+            yield results
+
+
+def save(results: Results, out: Path) -> None:
+    results = results | {"targets": report.targets(results)}
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(json.dumps(results, indent=1) + "\n")
+    out.with_suffix(".md").write_text(report.markdown(results))
 
 
 def main() -> None:
@@ -74,11 +85,9 @@ def main() -> None:
         stores.fetch_plain_model()
         # Otherwise the plain libraries would be charged for asking the model hub for news at each start.
         os.environ["HF_HUB_OFFLINE"] = "1"
-        results = measure(arguments, chosen, Path(scratch))
-    arguments.out.parent.mkdir(parents=True, exist_ok=True)
-    arguments.out.write_text(json.dumps(results, indent=1) + "\n")
-    arguments.out.with_suffix(".md").write_text(report.markdown(results))
-    print(report.markdown(results))
+        for results in measure(arguments, chosen, Path(scratch)):
+            save(results, arguments.out)
+    print(arguments.out.with_suffix(".md").read_text())
 
 
 if __name__ == "__main__":
