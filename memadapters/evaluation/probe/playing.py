@@ -105,7 +105,7 @@ class Player:
 
     def _check(self, check: SingleCheck) -> None:
         response = self._ask(check.ask, "user", self._run.conversation)
-        fields = response.fields | {"expectation": expectation(check, self._scored)}
+        fields: dict[str, Any] = response.fields | {"expectation": expectation(check, self._scored)}
         if response.text is None:
             verdict = Verdict("not measurable", fields["reason"])
         else:
