@@ -20,7 +20,7 @@ from memadapters.gates.router.network import (
     network_for,
     softmax,
 )
-from memadapters.gates.router.polarity import pair_features
+from memadapters.gates.router.polarity import forget_stances, pair_features
 from memadapters.gates.router.succession import find_successors
 from memadapters.gates.runner import text_key
 from memadapters.lru import LruCache
@@ -105,6 +105,7 @@ class LocalClassifier:
         )
 
     def forget(self, texts: Sequence[str]) -> None:
+        forget_stances()
         for text in texts:
             _codes.discard(self._key(text))
             _vectors.discard(self._key(text))

@@ -5,6 +5,7 @@ Sentence vectors put "loves X" beside "has gone off X", so these overlaps are gi
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from memadapters.embedders.base import Vectors
 FEATURE_COUNT = 14
 _SAMPLE_CHARACTERS = 600
 _STEM_LETTERS = 5
+# The same constraints are candidates on every recall, so their readings are worth keeping.
+_CACHED_TEXTS = 10_000
 
 _CLAUSE_END = re.compile(r"[;.,:]| but | and (?=\w+s )| because ")
 # These reject what follows them.
@@ -52,8 +55,9 @@ class Stance(NamedTuple):
     is_exclusive: bool
 
 
-def stance_of(text: str) -> Stance:
-    text = text[:_SAMPLE_CHARACTERS].lower().replace("’", "'")
+@lru_cache(_CACHED_TEXTS)
+def _stance_of(text: str) -> Stance:
+    text = text.lower().replace("’", "'")
     favoured, rejected = [], []
     for clause in _CLAUSE_END.split(text):
         rejection = _REJECTION.search(clause)
@@ -71,25 +75,32 @@ def stance_of(text: str) -> Stance:
 
 def pair_features(pairs: Sequence[tuple[str, str]]) -> Vectors:
     """One row for each (older, newer) pair of texts."""
-    stances = {text: stance_of(text) for text in {text for pair in pairs for text in pair}}
-    return np.array([_compare(stances[older], stances[newer]) for older, newer in pairs], np.float32)
+    rows = [_compare(older[:_SAMPLE_CHARACTERS], newer[:_SAMPLE_CHARACTERS]) for older, newer in pairs]
+    return np.array(rows, np.float32)
+
+
+def forget_stances() -> None:
+    _stance_of.cache_clear()
+    _compare.cache_clear()
 
 
 def merely_adds(older: str, newer: str) -> bool:
     if not (_ADDITIVE.match(older) and _ADDITIVE.match(newer)):
         return False
-    stance = stance_of(newer)
+    stance = _stance_of(newer[:_SAMPLE_CHARACTERS])
     return not (stance.marks_change or stance.rejected or "new" in stance.favoured)
 
 
-def _compare(old: Stance, new: Stance) -> list[float]:
+@lru_cache(_CACHED_TEXTS)
+def _compare(older: str, newer: str) -> Vectors:
+    old, new = _stance_of(older), _stance_of(newer)
     overlaps = [
         len(old.favoured & new.rejected - old.rejected),
         len(old.rejected & new.favoured - old.favoured),
         len(old.favoured & new.favoured),
         len(old.rejected & new.rejected),
     ]
-    return [
+    features = [
         *(min(count, 3) / 1.5 for count in overlaps),
         *(count > 0 for count in overlaps[:2]),
         *(bool(words) for words in (old.favoured, old.rejected, new.favoured, new.rejected)),
@@ -98,6 +109,7 @@ def _compare(old: Stance, new: Stance) -> list[float]:
         old.is_exclusive,
         new.is_exclusive,
     ]
+    return np.array(features, np.float32)
 
 
 def _stems(clauses: list[str]) -> frozenset[str]:
