@@ -88,6 +88,7 @@ class PlainChroma(Contender):
             "memories", configuration={"hnsw": {"space": "cosine"}}, embedding_function=None
         )
         self._function: Any = None
+        self.filters_by_user = True
 
     def embed(self, user_id: str, text: str) -> Vectors:
         if text in self.known:
@@ -109,9 +110,8 @@ class PlainChroma(Contender):
             )
 
     def search(self, user_id: str, text: str) -> list[str]:
-        found = self.collection.query(
-            [self.embed(user_id, text)], n_results=TOP_K, where={"user_id": user_id}
-        )
+        where = {"user_id": user_id} if self.filters_by_user else None
+        found = self.collection.query([self.embed(user_id, text)], n_results=TOP_K, where=where)
         return found["documents"][0]
 
     def close(self) -> None:

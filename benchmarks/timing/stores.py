@@ -103,6 +103,8 @@ def _tune(store: Store) -> int:
         chroma = PlainChroma(store.folder)
         chroma.collection.modify(configuration={"hnsw": {"ef_search": width}})
         chroma.known.update(known)
+        # A filter that matches every row changes no result, and takes nearly all of the time.
+        chroma.filters_by_user = len(users) > 1
         recalls = [recall_of(store, user, known[query], chroma.search(user, query)) for user, query in asks]
         chroma.close()
         if np.mean(recalls) >= WANTED_RECALL:
